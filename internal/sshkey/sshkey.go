@@ -1,0 +1,118 @@
+// Package sshkey holds SSH public keys as checked, opaque blobs, so that key
+// types newer than our SSH library pass through.
+package sshkey
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// MaxSize bounds a key's wire form. Some clients fail a whole known_hosts file
+// on one very long line.
+const MaxSize = 8 << 10
+
+const maxTypeLength = 64
+
+// ErrInvalid is wrapped by every error from FromWire and Parse.
+var ErrInvalid = errors.New("not an SSH public key")
+
+// A Key is a plain SSH public key, never a certificate. Keys compare with ==.
+type Key struct {
+	algorithm string
+	wire      string
+}
+
+// FromWire checks a key in SSH wire format.
+func FromWire(wire []byte) (Key, error) {
+	if len(wire) > MaxSize {
+		return Key{}, fmt.Errorf("%w: it is larger than %d bytes", ErrInvalid, MaxSize)
+	}
+	var head struct {
+		Algorithm string
+		Rest      []byte `ssh:"rest"`
+	}
+	if err := ssh.Unmarshal(wire, &head); err != nil || len(head.Rest) == 0 || !isTypeName(head.Algorithm) {
+		return Key{}, fmt.Errorf("%w: its data is damaged or cut short", ErrInvalid)
+	}
+	if strings.Contains(head.Algorithm, "-cert-") {
+		return Key{}, fmt.Errorf("%w: it is a certificate", ErrInvalid)
+	}
+	if isKnownType(head.Algorithm) {
+		// Only the canonical encoding passes, or one key could have two
+		// fingerprints and slip past its revocation.
+		parsed, err := ssh.ParsePublicKey(wire)
+		if err != nil || !bytes.Equal(parsed.Marshal(), wire) {
+			return Key{}, fmt.Errorf("%w: its %s data is damaged or cut short", ErrInvalid, head.Algorithm)
+		}
+	} else if isSignatureName(head.Algorithm) {
+		return Key{}, fmt.Errorf("%w: %s is not a key type", ErrInvalid, head.Algorithm)
+	}
+	return Key{head.Algorithm, string(wire)}, nil
+}
+
+// Parse reads "TYPE BASE64 [comment]", as in a .pub file, and drops the comment.
+func Parse(line string) (Key, error) {
+	fields := strings.Fields(line)
+	if len(fields) < 2 {
+		return Key{}, fmt.Errorf("%w: want a type, a space and base64 data", ErrInvalid)
+	}
+	wire, err := base64.StdEncoding.DecodeString(fields[1])
+	if err != nil {
+		return Key{}, fmt.Errorf("%w: its second field is not base64, or is cut short", ErrInvalid)
+	}
+	key, err := FromWire(wire)
+	if err != nil {
+		return Key{}, err
+	}
+	if key.algorithm != fields[0] {
+		return Key{}, fmt.Errorf("%w: it is labelled %.64q but holds %s data", ErrInvalid, fields[0], key.algorithm)
+	}
+	return key, nil
+}
+
+// Type returns the key's type, such as ssh-ed25519.
+func (k Key) Type() string { return k.algorithm }
+
+// Wire returns a copy of the key in SSH wire format.
+func (k Key) Wire() []byte { return []byte(k.wire) }
+
+// Base64 returns the key as the data field of a known_hosts line.
+func (k Key) Base64() string { return base64.StdEncoding.EncodeToString([]byte(k.wire)) }
+
+// String returns "TYPE BASE64".
+func (k Key) String() string { return k.algorithm + " " + k.Base64() }
+
+// Fingerprint returns the SHA256 fingerprint as ssh-keygen -l prints it.
+func (k Key) Fingerprint() string {
+	sum := sha256.Sum256([]byte(k.wire))
+	return "SHA256:" + base64.RawStdEncoding.EncodeToString(sum[:])
+}
+
+// isTypeName wants a hyphen, as every real type has, because OpenSSH reads
+// bare words such as "rsa" as aliases of other types.
+func isTypeName(name string) bool {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyz0123456789"
+	return len(name) <= maxTypeLength && strings.Contains(name, "-") &&
+		strings.ContainsRune(alphanumeric, rune(name[0])) && strings.Trim(name, alphanumeric+"-@._") == ""
+}
+
+func isKnownType(name string) bool {
+	switch name {
+	case ssh.KeyAlgoRSA, "ssh-dss", ssh.KeyAlgoED25519, ssh.KeyAlgoSKED25519, ssh.KeyAlgoSKECDSA256,
+		ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521:
+		return true
+	}
+	return false
+}
+
+// isSignatureName covers the signature algorithms that OpenSSH also accepts as
+// a key's type.
+func isSignatureName(name string) bool {
+	return strings.HasPrefix(name, "rsa-sha2-") || strings.HasPrefix(name, "webauthn-")
+}
