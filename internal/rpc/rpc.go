@@ -1,0 +1,130 @@
+// Package rpc carries one typed call over one connection. It does not know who
+// is calling: the TLS port and the local socket each establish that first.
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/codec"
+	"github.com/trustctl/trustctl/internal/hint"
+)
+
+const (
+	maxRequestSize = 1 << 20
+	requestTimeout = 10 * time.Second
+	replyTimeout   = time.Minute
+)
+
+type request struct {
+	Method string    `cbor:"1,keyasint"`
+	Body   codec.Raw `cbor:"2,keyasint"`
+}
+
+type reply[Body any] struct {
+	Body    Body     `cbor:"1,keyasint,omitzero"`
+	Refusal *Refusal `cbor:"2,keyasint,omitempty"`
+}
+
+// A Refusal is an error from the other end, as opposed to a failure to reach it.
+type Refusal struct {
+	Message string `cbor:"1,keyasint"`
+	Hint    string `cbor:"2,keyasint,omitempty"`
+	// Temporary is set where the handler's error wraps ErrTemporary.
+	Temporary bool `cbor:"3,keyasint,omitempty"`
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// ErrTemporary marks a handler's error as worth another try.
+var ErrTemporary = errors.New("try again shortly")
+
+// IsFinal reports whether err is a refusal that another try would only repeat.
+func IsFinal(err error) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && !refusal.Temporary
+}
+
+// None is the request or reply of a method that has none.
+type None struct{}
+
+// A Method is a call's name and types. Names and fields are a wire format.
+type Method[Request, Reply any] struct {
+	Name string
+	// MaxReplySize is in bytes; 0 means the limit for requests.
+	MaxReplySize int64
+}
+
+// Call makes the call, and closes conn.
+func (m Method[Request, Reply]) Call(ctx context.Context, conn net.Conn, req Request) (Reply, error) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var answer reply[Reply]
+	body, err := codec.Marshal(req)
+	if err != nil {
+		return answer.Body, err
+	}
+	if len(body) > maxRequestSize-1024 {
+		return answer.Body, fmt.Errorf("the request is larger than %d KiB", maxRequestSize>>10)
+	}
+	if err = codec.Write(conn, request{m.Name, body}); err == nil {
+		err = codec.Read(conn, max(m.MaxReplySize, maxRequestSize), &answer)
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return answer.Body, fmt.Errorf("no answer: %w", ctx.Err())
+	case err != nil:
+		return answer.Body, fmt.Errorf("no answer: %w", err)
+	case answer.Refusal != nil:
+		return answer.Body, hint.With(answer.Refusal, "%s", answer.Refusal.Hint)
+	}
+	return answer.Body, nil
+}
+
+// A Mux holds the handlers of one server. Fill it before serving.
+type Mux[Caller any] map[string]func(context.Context, Caller, codec.Raw) (any, error)
+
+// Handle makes handler answer method.
+func Handle[Caller, Request, Reply any](mux Mux[Caller], method Method[Request, Reply],
+	handler func(context.Context, Caller, Request) (Reply, error),
+) {
+	mux[method.Name] = func(ctx context.Context, caller Caller, body codec.Raw) (any, error) {
+		var req Request
+		if err := codec.Unmarshal(body, &req); err != nil {
+			return nil, fmt.Errorf("malformed %s request: %w", method.Name, err)
+		}
+		return handler(ctx, caller, req)
+	}
+}
+
+// Serve answers the call on conn, and closes it. The error is the connection's;
+// a handler's goes to the caller.
+func (mux Mux[Caller]) Serve(ctx context.Context, conn net.Conn, caller Caller) error {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var req request
+	if err := conn.SetDeadline(time.Now().Add(requestTimeout)); err != nil {
+		return err
+	}
+	if err := codec.Read(conn, maxRequestSize, &req); err != nil {
+		return err
+	}
+	var answer reply[any]
+	var err error
+	if handler, ok := mux[req.Method]; ok {
+		answer.Body, err = handler(ctx, caller, req.Body)
+	} else {
+		err = hint.With(fmt.Errorf("the agent does not know the call %.40q", req.Method),
+			"it runs an older trustctl: upgrade and restart it")
+	}
+	if err != nil {
+		answer = reply[any]{Refusal: &Refusal{err.Error(), hint.Of(err), errors.Is(err, ErrTemporary)}}
+	}
+	if err := conn.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
+		return err
+	}
+	return codec.Write(conn, answer)
+}

@@ -1,0 +1,111 @@
+package trust
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/printable"
+)
+
+// An Admission, by a signer, gives a node key its names and labels.
+type Admission struct {
+	Name hostname.Name `cbor:"1,keyasint"`
+	// Names are further names.
+	Names  []hostname.Name `cbor:"2,keyasint,omitempty"`
+	Labels Labels          `cbor:"3,keyasint,omitempty"`
+	// Networks hold the addresses that the node may ask for, besides the one it
+	// calls from.
+	Networks []netip.Prefix `cbor:"4,keyasint,omitempty"`
+	// Token lets a signer restored from an old disk count a token's uses.
+	Token TokenID `cbor:"5,keyasint,omitempty"`
+}
+
+// A TokenID names a join token without giving away its secret.
+type TokenID string
+
+func (*Admission) kind() Kind    { return KindAdmission }
+func (*Admission) topic() string { return "" }
+
+func (a *Admission) check() error {
+	if len(a.Names) > MaxNames || len(a.Networks) > MaxNetworks {
+		return fmt.Errorf("a node has at most %d further names and %d networks", MaxNames, MaxNetworks)
+	}
+	for _, name := range append([]hostname.Name{a.Name}, a.Names...) {
+		if !name.Valid() {
+			return fmt.Errorf("%.80q is %w", name, hostname.ErrInvalid)
+		}
+	}
+	return a.Labels.Check()
+}
+
+// Labels are what signers say about a node, for targets and roles.
+type Labels map[string]string
+
+// Check refuses labels that would not be plain text wherever they are shown.
+func (l Labels) Check() error {
+	if len(l) > MaxLabels {
+		return fmt.Errorf("a node has at most %d labels", MaxLabels)
+	}
+	faulty, found := "", false
+	for key, value := range l {
+		ok := isWord(key, maxLabelKeyLength, "_./-") && len(value) <= maxLabelValueLength && printable.Line(value) == value
+		if !ok && (!found || key < faulty) {
+			faulty, found = key, true
+		}
+	}
+	if found {
+		return hint.With(fmt.Errorf("%.100q is not a valid label", faulty+"="+l[faulty]),
+			"write KEY=VALUE: a key of up to %d letters, digits and _./- and a value of up to %d printable characters",
+			maxLabelKeyLength, maxLabelValueLength)
+	}
+	return nil
+}
+
+// isWord reports whether s is a letter or digit, then more of those or of punctuation.
+func isWord(s string, maxLength int, punctuation string) bool {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return s != "" && len(s) <= maxLength && strings.IndexByte(alphanumeric, s[0]) >= 0 &&
+		strings.Trim(s, alphanumeric+punctuation) == ""
+}
+
+// A Grant, by a signer, says whether an address belongs to a node. Of the nodes
+// that hold a grant for one address, the one with the newest has it.
+type Grant struct {
+	Address netip.Addr `cbor:"1,keyasint"`
+	State   GrantState `cbor:"2,keyasint"`
+}
+
+// A GrantState says how a node came by an address, or lost it.
+type GrantState uint8
+
+// The states of a grant.
+const (
+	// GrantDialled: the node asked, and the signer met its key there.
+	GrantDialled GrantState = 1
+	// GrantNamed: the operator gave it.
+	GrantNamed GrantState = 2
+	// GrantLapsed: the node left it, or another node has it now.
+	GrantLapsed GrantState = 3
+	// GrantBarred: the operator took it away, and asking does not bring it back.
+	GrantBarred GrantState = 4
+)
+
+// Holds reports whether the state gives the node the address.
+func (s GrantState) Holds() bool { return s == GrantDialled || s == GrantNamed }
+
+func (*Grant) kind() Kind      { return KindGrant }
+func (g *Grant) topic() string { return g.Address.String() }
+
+// ErrAddress refuses an address that cannot stand for one host.
+var ErrAddress = errors.New("cannot stand for one host across a fleet")
+
+func (g *Grant) check() error {
+	if !hostname.IdentifiesHost(g.Address) || g.Address.Is4In6() {
+		return fmt.Errorf("address %s %w", g.Address, ErrAddress)
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package trust
+
+import "fmt"
+
+// A Kind says what a statement is about. Its range says who may author it, so a
+// node can keep and pass on kinds that are newer than itself.
+type Kind uint8
+
+const (
+	firstRootKind   Kind = 1
+	firstSignerKind Kind = 16
+	firstNodeKind   Kind = 64
+	lastNodeKind    Kind = 67
+)
+
+// The kinds that this version understands.
+const (
+	KindAppointment Kind = 1
+	KindDismissal   Kind = 2
+
+	KindAdmission Kind = 16
+	KindGrant     Kind = 17
+	KindRemoval   Kind = 18
+	KindAuthority Kind = 19
+
+	KindRecord Kind = 64
+)
+
+var kinds = map[Kind]struct {
+	name    string
+	newBody func() Body
+}{
+	KindAppointment: {"appointment", func() Body { return new(Appointment) }},
+	KindDismissal:   {"dismissal", func() Body { return new(Dismissal) }},
+	KindAdmission:   {"admission", func() Body { return new(Admission) }},
+	KindGrant:       {"address grant", func() Body { return new(Grant) }},
+	KindRemoval:     {"removal", func() Body { return new(Removal) }},
+	KindAuthority:   {"CA entry", func() Body { return new(Authority) }},
+	KindRecord:      {"record", func() Body { return new(Record) }},
+}
+
+func (k Kind) String() string {
+	if known, ok := kinds[k]; ok {
+		return known.name
+	}
+	return fmt.Sprintf("kind %d", uint8(k))
+}
+
+func (k Kind) byRoot() bool   { return firstRootKind <= k && k < firstSignerKind }
+func (k Kind) bySigner() bool { return firstSignerKind <= k && k < firstNodeKind }
+
+// ByNode reports whether any member may author this kind, about itself.
+func (k Kind) ByNode() bool { return firstNodeKind <= k && k <= lastNodeKind }
+
+// A Body is what a statement says. Bodies in a set are shared: never change one.
+type Body interface {
+	kind() Kind
+	// topic tells apart the statements of one kind about one node.
+	topic() string
+	// check refuses a body that the view must not use.
+	check() error
+}

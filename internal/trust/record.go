@@ -1,0 +1,112 @@
+package trust
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/trustctl/trustctl/internal/codec"
+	"github.com/trustctl/trustctl/internal/sshkey"
+)
+
+// A Record is what a node says of itself. It carries no name, label or address
+// for a trusted file: those come from signers.
+type Record struct {
+	// HostKeys has the key that sshd serves first, for each type.
+	HostKeys     []HostKey     `cbor:"1,keyasint,omitempty"`
+	Ports        []uint16      `cbor:"2,keyasint,omitempty"`
+	Certificates []Certificate `cbor:"3,keyasint,omitempty"`
+	// Gossip and API are where peers can try to reach the node.
+	Gossip netip.AddrPort `cbor:"4,keyasint,omitzero"`
+	API    netip.AddrPort `cbor:"5,keyasint,omitzero"`
+
+	unusableKeys int
+}
+
+func (*Record) kind() Kind    { return KindRecord }
+func (*Record) topic() string { return "" }
+
+func (r *Record) check() error {
+	if len(r.HostKeys) > MaxHostKeys || len(r.Ports) > MaxPorts || len(r.Certificates) > MaxCertificates {
+		return fmt.Errorf("a record has at most %d host keys, %d ports and %d certificates",
+			MaxHostKeys, MaxPorts, MaxCertificates)
+	}
+	if slices.Contains(r.Ports, 0) {
+		return errors.New("0 is not a port")
+	}
+	listed := len(r.HostKeys)
+	r.HostKeys = slices.DeleteFunc(r.HostKeys, func(k HostKey) bool { return k.Key == sshkey.Key{} })
+	r.unusableKeys += listed - len(r.HostKeys)
+	return nil
+}
+
+// A Certificate describes one that a node has on disk. Its text is the node's
+// own word, and must be escaped wherever it is shown.
+type Certificate struct {
+	Path        string `cbor:"1,keyasint"`
+	Type        string `cbor:"2,keyasint"`
+	Fingerprint string `cbor:"3,keyasint"`
+	Subject     string `cbor:"4,keyasint,omitempty"`
+	Issuer      string `cbor:"5,keyasint,omitempty"`
+	// NotAfter is in Unix seconds; 0 means never.
+	NotAfter int64 `cbor:"6,keyasint,omitempty"`
+}
+
+// A HostKey is an SSH host key and, where the node could make one, a proof that
+// it holds the private half.
+type HostKey struct {
+	Key   sshkey.Key
+	Proof []byte
+}
+
+type hostKeyWire struct {
+	Key   []byte `cbor:"1,keyasint"`
+	Proof []byte `cbor:"2,keyasint,omitempty"`
+}
+
+// MarshalCBOR writes the key in SSH wire format.
+func (k HostKey) MarshalCBOR() ([]byte, error) {
+	return codec.Marshal(hostKeyWire{k.Key.Wire(), k.Proof})
+}
+
+// UnmarshalCBOR leaves a bad key zero, so that it costs the node no other key.
+func (k *HostKey) UnmarshalCBOR(data []byte) error {
+	var wire hostKeyWire
+	if err := codec.Unmarshal(data, &wire); err != nil {
+		return err
+	}
+	if key, err := sshkey.FromWire(wire.Key); err == nil {
+		*k = HostKey{key, wire.Proof}
+	}
+	return nil
+}
+
+const proofPurpose = "trustctl host key proof v1"
+
+// Prove signs a node's key with one of its host keys.
+func (f Fleet) Prove(node Key, hostKey ssh.Signer) ([]byte, error) {
+	message := f.message(proofPurpose, node[:])
+	var signature *ssh.Signature
+	var err error
+	if rsa, ok := hostKey.(ssh.AlgorithmSigner); ok && hostKey.PublicKey().Type() == ssh.KeyAlgoRSA {
+		signature, err = rsa.SignWithAlgorithm(rand.Reader, message, ssh.KeyAlgoRSASHA256) // The default is SHA-1.
+	} else {
+		signature, err = hostKey.Sign(rand.Reader, message)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ssh.Marshal(signature), nil
+}
+
+// Proved reports whether node has shown that it holds the private half of key.
+func (f Fleet) Proved(node Key, key HostKey) bool {
+	public, err := ssh.ParsePublicKey(key.Key.Wire())
+	var signature ssh.Signature
+	return err == nil && ssh.Unmarshal(key.Proof, &signature) == nil &&
+		public.Verify(f.message(proofPurpose, node[:]), &signature) == nil
+}

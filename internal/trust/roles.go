@@ -1,0 +1,103 @@
+package trust
+
+import "slices"
+
+// An Appointment, by a root, makes a node a signer.
+type Appointment struct{}
+
+func (*Appointment) kind() Kind    { return KindAppointment }
+func (*Appointment) topic() string { return "" }
+func (*Appointment) check() error  { return nil }
+
+// A Dismissal, by a root, says that a node is never a signer again. It is a
+// kind of its own so that no appointment, however late, can take its slot.
+type Dismissal struct {
+	// Upheld lists the signer's statements that still count. All others are void.
+	Upheld []Hash `cbor:"1,keyasint,omitempty"`
+}
+
+func (*Dismissal) kind() Kind    { return KindDismissal }
+func (*Dismissal) topic() string { return "" }
+
+func (d *Dismissal) check() error {
+	slices.SortFunc(d.Upheld, Hash.Compare)
+	return nil
+}
+
+func (d *Dismissal) upholds(hash Hash) bool {
+	_, found := slices.BinarySearchFunc(d.Upheld, hash, Hash.Compare)
+	return found
+}
+
+// A Removal, by a signer, puts a node key out for good.
+type Removal struct{}
+
+func (*Removal) kind() Kind    { return KindRemoval }
+func (*Removal) topic() string { return "" }
+func (*Removal) check() error  { return nil }
+
+// IsSigner reports whether a root has appointed node and none has dismissed it.
+func (s *Set) IsSigner(node Key) bool {
+	return s.has(node, KindAppointment) && !s.has(node, KindDismissal)
+}
+
+// IsRemoved reports whether node is out. A root outranks a signer, so a removal
+// of a current signer has no effect: otherwise one stolen signer could lock out
+// those who would replace it.
+func (s *Set) IsRemoved(node Key) bool { return s.has(node, KindRemoval) && !s.IsSigner(node) }
+
+// IsMember reports whether node may sync and publish its record.
+func (s *Set) IsMember(node Key) bool {
+	return s.IsSigner(node) || s.has(node, KindAdmission) && !s.has(node, KindRemoval)
+}
+
+func (s *Set) has(node Key, kind Kind) bool {
+	if node == (Key{}) {
+		return false
+	}
+	for _, held := range s.about[node] {
+		if held.slot.Kind == kind {
+			return true
+		}
+	}
+	return false
+}
+
+// signerMaySay reports whether a statement of a signer's kind has a root behind it.
+func (s *Set) signerMaySay(statement *Statement) bool {
+	author := statement.slot.Author
+	if !s.has(author, KindDismissal) {
+		return s.has(author, KindAppointment)
+	}
+	for _, held := range s.about[author] {
+		if held.slot.Kind != KindDismissal {
+			continue
+		}
+		if dismissal, ok := held.body.(*Dismissal); !ok || !dismissal.upholds(statement.hash) {
+			return false
+		}
+	}
+	return true
+}
+
+// Credentials returns the few statements that show a stranger that node is a
+// member: its admissions, and the appointments of their authors and of itself.
+func (s *Set) Credentials(node Key) []*Statement {
+	credentials := s.ofKind(node, KindAppointment)
+	for _, admission := range s.ofKind(node, KindAdmission) {
+		credentials = append(credentials, admission)
+		if admission.slot.Author != node {
+			credentials = append(credentials, s.ofKind(admission.slot.Author, KindAppointment)...)
+		}
+	}
+	return credentials[:min(len(credentials), maxCredentials)]
+}
+
+func (s *Set) ofKind(node Key, kind Kind) (found []*Statement) {
+	for _, held := range s.about[node] {
+		if held.slot.Kind == kind {
+			found = append(found, held)
+		}
+	}
+	return found
+}

@@ -1,0 +1,80 @@
+package trust
+
+import (
+	"crypto/x509"
+	"net/netip"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+// A View is what the fleet believes. It is shared: never change one.
+type View struct {
+	Fleet Fleet
+	// Nodes are the members that hold their name, sorted by it.
+	Nodes []*Node
+	// Displaced are the members whose name went to another node. They get no
+	// lines and no certificates.
+	Displaced []*Node
+	// Signers are sorted.
+	Signers []Key
+	// Bundles holds each bundle's CAs, ordered by fingerprint.
+	Bundles map[BundleName][]*x509.Certificate
+	// Faults are the statements that were passed over or that clash, sorted.
+	Faults []Fault
+
+	byKey     map[Key]*Node
+	byName    map[hostname.Name]*Node
+	byAddress map[netip.Addr]*Node
+	removed   map[Key]bool
+}
+
+// A Node is one member.
+type Node struct {
+	Key  Key
+	Name hostname.Name
+	// Names are the further names that no other node took.
+	Names []hostname.Name
+	// Addresses are those that the node holds, sorted.
+	Addresses []netip.Addr
+	// Grants are the signers' last word on each address it has ever held.
+	Grants    []*Grant
+	Signer    bool
+	Admission *Admission
+	// Record is empty until the node has published a usable one.
+	Record *Record
+}
+
+// A Fault is something wrong in the set that an operator should look at.
+type Fault struct {
+	// Node is zero where the fault is not about one node.
+	Node    Key
+	Problem string
+}
+
+// NodeByKey returns the member with this key, displaced or not, or nil.
+func (v *View) NodeByKey(key Key) *Node { return v.byKey[key] }
+
+// NodeByName returns the node that holds name, as its own or a further one, or nil.
+func (v *View) NodeByName(name hostname.Name) *Node { return v.byName[name] }
+
+// NodeByAddress returns the node that holds address, or nil.
+func (v *View) NodeByAddress(address netip.Addr) *Node { return v.byAddress[address] }
+
+// IsRemoved reports whether key is out for good.
+func (v *View) IsRemoved(key Key) bool { return v.removed[key] }
+
+// IsDisplaced reports whether node's name went to another node.
+func (v *View) IsDisplaced(node *Node) bool { return v.byName[node.Name] != node }
+
+// AllNames returns the node's own name, then its further ones.
+func (n *Node) AllNames() []hostname.Name { return append([]hostname.Name{n.Name}, n.Names...) }
+
+// GrantState returns the signers' last word on an address, or 0 if there is none.
+func (n *Node) GrantState(address netip.Addr) GrantState {
+	for _, grant := range n.Grants {
+		if grant.Address == address {
+			return grant.State
+		}
+	}
+	return 0
+}

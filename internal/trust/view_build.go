@@ -1,0 +1,184 @@
+package trust
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+// View works out what the set says.
+func (s *Set) View() *View {
+	b := viewBuilder{View: &View{
+		Fleet:     s.fleet,
+		Bundles:   map[BundleName][]*x509.Certificate{},
+		byKey:     make(map[Key]*Node, len(s.about)),
+		byName:    make(map[hostname.Name]*Node, len(s.about)),
+		byAddress: make(map[netip.Addr]*Node, len(s.about)),
+		removed:   map[Key]bool{},
+	}}
+	for key, statements := range s.about {
+		switch {
+		case key == Key{}:
+			b.addFleetWide(statements)
+		case s.IsRemoved(key):
+			b.removed[key] = true
+		default:
+			b.addNode(key, statements, s.IsSigner(key))
+		}
+	}
+	b.assignNames()
+	b.assignAddresses()
+	slices.SortFunc(b.Signers, Key.Compare)
+	slices.SortFunc(b.Faults, func(x, y Fault) int { return cmp.Or(x.Node.Compare(y.Node), cmp.Compare(x.Problem, y.Problem)) })
+	return b.View
+}
+
+type viewBuilder struct {
+	*View
+	admissions []claim
+	grants     []claim
+}
+
+// A claim is a statement by which a node may hold a name or an address.
+type claim struct {
+	*Statement
+	node *Node
+}
+
+func strongestFirst(a, b claim) int {
+	return cmp.Or(cmp.Compare(b.generation, a.generation), a.hash.Compare(b.hash))
+}
+
+func (b *viewBuilder) fault(node Key, format string, args ...any) {
+	b.Faults = append(b.Faults, Fault{node, fmt.Sprintf(format, args...)})
+}
+
+// eachVerdict calls use with the winning usable statement on each subject.
+func (b *viewBuilder) eachVerdict(statements []*Statement, use func(*Statement)) {
+	for len(statements) > 0 {
+		first, rivals := statements[0].slot, 1
+		for rivals < len(statements) && statements[rivals].slot.Kind == first.Kind && statements[rivals].slot.Subject == first.Subject {
+			rivals++
+		}
+		if winner := b.verdict(statements[:rivals]); winner != nil {
+			use(winner)
+		}
+		statements = statements[rivals:]
+	}
+}
+
+func (b *viewBuilder) verdict(rivals []*Statement) (winner *Statement) {
+	for _, s := range rivals {
+		if s.fault != nil {
+			b.fault(s.slot.Subject.Node, "a %s by %s is unusable: %v", s.slot.Kind, s.slot.Author, s.fault)
+		}
+		if s.body != nil && s.outranks(winner) {
+			winner = s
+		}
+	}
+	for _, s := range rivals {
+		if s != winner && s.body != nil && s.slot.Kind.bySigner() && s.generation == winner.generation && !reflect.DeepEqual(s.body, winner.body) {
+			b.fault(s.slot.Subject.Node, "signers %s and %s changed one %s at the same time, and the first won",
+				winner.slot.Author, s.slot.Author, s.slot.Kind)
+		}
+	}
+	return winner
+}
+
+func (b *viewBuilder) addFleetWide(statements []*Statement) {
+	b.eachVerdict(statements, func(s *Statement) {
+		if body, ok := s.body.(*Authority); ok && !body.Retired {
+			b.Bundles[body.Bundle] = append(b.Bundles[body.Bundle], body.parsed)
+		}
+	})
+}
+
+var emptyRecord = new(Record)
+
+func (b *viewBuilder) addNode(key Key, statements []*Statement, signer bool) {
+	if signer {
+		b.Signers = append(b.Signers, key)
+	}
+	node := &Node{Key: key, Signer: signer, Record: emptyRecord}
+	b.eachVerdict(statements, func(s *Statement) {
+		switch body := s.body.(type) {
+		case *Admission:
+			node.Name, node.Admission = body.Name, body
+			b.byKey[key] = node
+			b.admissions = append(b.admissions, claim{s, node})
+		case *Grant:
+			node.Grants = append(node.Grants, body)
+			if body.State.Holds() {
+				b.grants = append(b.grants, claim{s, node})
+			}
+		case *Record:
+			node.Record = body
+			if body.unusableKeys > 0 {
+				b.fault(key, "its record has %d host keys that are not valid", body.unusableKeys)
+			}
+		}
+	})
+}
+
+// assignNames gives each name to one node. A node's own name beats another's
+// further name, whatever their generations, as losing it costs every line.
+func (b *viewBuilder) assignNames() {
+	slices.SortFunc(b.admissions, func(x, y claim) int {
+		if x.node.Name != y.node.Name {
+			return cmp.Compare(x.node.Name, y.node.Name)
+		}
+		return strongestFirst(x, y)
+	})
+	var withFurtherNames []claim
+	for _, c := range b.admissions {
+		if !b.takeName(c.node, c.node.Name) {
+			b.Displaced = append(b.Displaced, c.node)
+			continue
+		}
+		b.Nodes = append(b.Nodes, c.node)
+		if len(c.node.Admission.Names) > 0 {
+			withFurtherNames = append(withFurtherNames, c)
+		}
+	}
+	slices.SortFunc(withFurtherNames, strongestFirst)
+	for _, c := range withFurtherNames {
+		for _, name := range c.node.Admission.Names {
+			if b.byName[name] != c.node && b.takeName(c.node, name) {
+				c.node.Names = append(c.node.Names, name)
+			}
+		}
+	}
+}
+
+func (b *viewBuilder) takeName(node *Node, name hostname.Name) bool {
+	if holder := b.byName[name]; holder != nil {
+		b.fault(node.Key, "the name %s is contested: it went to node %s, not to node %s", name, holder.Key, node.Key)
+		return false
+	}
+	b.byName[name] = node
+	return true
+}
+
+func (b *viewBuilder) assignAddresses() {
+	slices.SortFunc(b.grants, strongestFirst)
+	for _, c := range b.grants {
+		if c.node.Admission == nil || b.IsDisplaced(c.node) {
+			continue
+		}
+		address := c.body.(*Grant).Address
+		if holder := b.byAddress[address]; holder != nil {
+			b.fault(c.node.Key, "the address %s is contested: it went to %s, not to %s", address, holder.Name, c.node.Name)
+			continue
+		}
+		b.byAddress[address] = c.node
+		c.node.Addresses = append(c.node.Addresses, address)
+	}
+	for _, node := range b.Nodes {
+		slices.SortFunc(node.Addresses, netip.Addr.Compare)
+	}
+}
