@@ -37,8 +37,7 @@ func Parse(s string) (Name, error) {
 
 // Valid reports whether n is already in the form that Parse returns.
 func (n Name) Valid() bool {
-	parsed, err := Parse(string(n))
-	return err == nil && parsed == n
+	return faultOf(string(n)) == "" && strings.ToLower(string(n)) == string(n)
 }
 
 // Short returns the first label. It need not be a valid name itself.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -19,7 +20,7 @@ const MaxSize = 8 << 10
 
 const maxTypeLength = 64
 
-// ErrInvalid is wrapped by every error from FromWire and Parse.
+// ErrInvalid is wrapped by every error in this package.
 var ErrInvalid = errors.New("not an SSH public key")
 
 // A Key is a plain SSH public key, never a certificate. Keys compare with ==.
@@ -28,41 +29,77 @@ type Key struct {
 	wire      string
 }
 
+// TypeOf returns the type of a key in SSH wire format. It checks all that makes
+// the key safe to write on a line, but not the key's mathematics.
+func TypeOf(wire []byte) (string, error) {
+	if len(wire) > MaxSize {
+		return "", fmt.Errorf("%w: it is larger than %d bytes", ErrInvalid, MaxSize)
+	}
+	var (
+		data   = cryptobyte.String(wire)
+		length uint32
+		name   []byte
+	)
+	complete := data.ReadUint32(&length) && data.ReadBytes(&name, int(length)) && !data.Empty()
+	algorithm := string(name)
+	switch {
+	case !complete || !isTypeName(algorithm):
+		return "", fmt.Errorf("%w: its data is damaged or cut short", ErrInvalid)
+	case strings.Contains(algorithm, "-cert-"):
+		return "", fmt.Errorf("%w: it is a certificate", ErrInvalid)
+	case isSignatureName(algorithm):
+		return "", fmt.Errorf("%w: %s is not a key type", ErrInvalid, algorithm)
+	}
+	return algorithm, nil
+}
+
 // FromWire checks a key in SSH wire format.
 func FromWire(wire []byte) (Key, error) {
-	if len(wire) > MaxSize {
-		return Key{}, fmt.Errorf("%w: it is larger than %d bytes", ErrInvalid, MaxSize)
+	algorithm, err := TypeOf(wire)
+	if err != nil {
+		return Key{}, err
 	}
-	var head struct {
-		Algorithm string
-		Rest      []byte `ssh:"rest"`
-	}
-	if err := ssh.Unmarshal(wire, &head); err != nil || len(head.Rest) == 0 || !isTypeName(head.Algorithm) {
-		return Key{}, fmt.Errorf("%w: its data is damaged or cut short", ErrInvalid)
-	}
-	if strings.Contains(head.Algorithm, "-cert-") {
-		return Key{}, fmt.Errorf("%w: it is a certificate", ErrInvalid)
-	}
-	if isKnownType(head.Algorithm) {
+	if isKnownType(algorithm) {
 		// Only the canonical encoding passes, or one key could have two
 		// fingerprints and slip past its revocation.
 		parsed, err := ssh.ParsePublicKey(wire)
 		if err != nil || !bytes.Equal(parsed.Marshal(), wire) {
-			return Key{}, fmt.Errorf("%w: its %s data is damaged or cut short", ErrInvalid, head.Algorithm)
+			return Key{}, fmt.Errorf("%w: its %s data is damaged or cut short", ErrInvalid, algorithm)
 		}
-	} else if isSignatureName(head.Algorithm) {
-		return Key{}, fmt.Errorf("%w: %s is not a key type", ErrInvalid, head.Algorithm)
 	}
-	return Key{head.Algorithm, string(wire)}, nil
+	return Key{algorithm, string(wire)}, nil
 }
 
 // Parse reads "TYPE BASE64 [comment]", as in a .pub file, and drops the comment.
+// Its errors never repeat the line, which may be part of a private key.
 func Parse(line string) (Key, error) {
+	if strings.HasPrefix(line, "-----BEGIN") && strings.Contains(line, "PRIVATE KEY") {
+		return Key{}, fmt.Errorf("%w: it is a private key", ErrInvalid)
+	}
 	fields := strings.Fields(line)
 	if len(fields) < 2 {
 		return Key{}, fmt.Errorf("%w: want a type, a space and base64 data", ErrInvalid)
 	}
-	wire, err := base64.StdEncoding.DecodeString(fields[1])
+	// A key found further on would otherwise be lost as a comment.
+	var later bool
+	for i := 2; i < len(fields) && !later; i++ {
+		if strings.HasPrefix(fields[i], "AAAA") {
+			_, err := fromFields(fields[i-1], fields[i])
+			later = err == nil
+		}
+	}
+	key, err := fromFields(fields[0], fields[1])
+	switch {
+	case later && err == nil:
+		return Key{}, fmt.Errorf("%w: it is several keys on one line", ErrInvalid)
+	case later:
+		return Key{}, fmt.Errorf("%w: other text stands before the key's type", ErrInvalid)
+	}
+	return key, err
+}
+
+func fromFields(algorithm, data string) (Key, error) {
+	wire, err := base64.StdEncoding.DecodeString(data)
 	if err != nil {
 		return Key{}, fmt.Errorf("%w: its second field is not base64, or is cut short", ErrInvalid)
 	}
@@ -70,8 +107,8 @@ func Parse(line string) (Key, error) {
 	if err != nil {
 		return Key{}, err
 	}
-	if key.algorithm != fields[0] {
-		return Key{}, fmt.Errorf("%w: it is labelled %.64q but holds %s data", ErrInvalid, fields[0], key.algorithm)
+	if key.algorithm != algorithm {
+		return Key{}, fmt.Errorf("%w: it is labelled %.64q but holds %s data", ErrInvalid, algorithm, key.algorithm)
 	}
 	return key, nil
 }

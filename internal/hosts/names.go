@@ -1,0 +1,95 @@
+package hosts
+
+import (
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+// addGivenNames starts a host's names from its list, or else its own name. Hosts
+// may share a given name, as those behind one service address do, but a static
+// host's name takes only the keys that the settings pin to it.
+func (p *Plan) addGivenNames(h *planned) {
+	h.Names = distinct(h.Names, func(name hostname.Name) bool {
+		_, static := p.static[name]
+		switch {
+		case name == h.Name:
+		case !name.Valid():
+			p.warnings.add("%s does not get the name %.80q: it is not a valid host name", h.Name, name)
+			return false
+		case static:
+			p.warnings.add("%s does not get the name %s: that is a static host", h.Name, name)
+			return false
+		case p.owners[name] == name:
+			p.warnings.add("%s is also listed under the name of host %s, so its keys pass for that host", h.Name, name)
+		}
+		return true
+	})
+	if len(h.Names) == 0 {
+		h.Names = []hostname.Name{h.Name}
+	}
+	h.names = make([]Name, len(h.Names))
+	for i, name := range h.Names {
+		reason := ListedName
+		if name == h.Name {
+			reason = OwnName
+		} else if h.saltNamed {
+			reason = SaltSSHName
+		}
+		h.names[i] = Name{Text: string(name), Reason: reason}
+	}
+}
+
+// addShortNames gives each short name to the one host that would have it.
+func (p *Plan) addShortNames() error {
+	type claim struct {
+		short, long hostname.Name
+		host        *planned
+		rival       *planned // a second host that would have the short name
+	}
+	claims := make([]claim, 0, len(p.hosts))
+	index := make(map[hostname.Name]int, len(p.hosts))
+	for i := range p.hosts {
+		h := &p.hosts[i]
+		names := h.Names
+		if !slices.IsSorted(names) {
+			names = slices.Sorted(slices.Values(names))
+		}
+		for _, long := range names {
+			// The first label of 10.example.org would be read as an address.
+			short := hostname.Name(long.Short())
+			if _, given := slices.BinarySearch(names, short); given || !short.Valid() {
+				continue
+			}
+			wanted, err := p.test(p.shorten, long, &h.Host)
+			if err != nil {
+				return err
+			}
+			if !wanted {
+				continue
+			}
+			if at, claimed := index[short]; !claimed {
+				index[short] = len(claims)
+				claims = append(claims, claim{short: short, long: long, host: h})
+			} else if c := &claims[at]; c.host != h && c.rival == nil {
+				c.rival = h
+			}
+		}
+	}
+	for _, c := range claims {
+		if owner, taken := p.otherOwner(c.short, c.host); taken {
+			p.warnings.add("%s does not get the short name %s: that name belongs to %s", c.host.Name, c.short, owner)
+		} else if c.rival != nil {
+			p.warnings.add("the short name %s goes to no host: %s and %s would share it", c.short, c.host.Name, c.rival.Name)
+		} else {
+			c.host.names = append(c.host.names, Name{Text: string(c.short), Reason: ShortName, Via: string(c.long)})
+		}
+	}
+	return nil
+}
+
+// otherOwner returns the host whose given name keeps h from deriving it.
+func (p *Plan) otherOwner(name hostname.Name, h *planned) (hostname.Name, bool) {
+	owner, owned := p.owners[name]
+	return owner, owned && owner != h.Name
+}

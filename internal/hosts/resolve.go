@@ -1,0 +1,126 @@
+package hosts
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+// Lookups returns the names whose addresses Resolve wants, sorted and each once.
+func (p *Plan) Lookups() []hostname.Name {
+	var names []hostname.Name
+	for i := range p.hosts {
+		if h := &p.hosts[i]; p.wantsAddresses(h) {
+			names = append(names, h.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	names = append(names, p.aliases...)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (p *Plan) wantsAddresses(h *planned) bool { return !p.omitAll && !p.omit[h.Name] }
+
+// Resolve completes the plan with addresses and aliases. It asks only about
+// names in Lookups, and may be called again with newer answers.
+func (p *Plan) Resolve(addresses func(hostname.Name) []netip.Addr) Result {
+	r := resolution{
+		plan:      p,
+		addresses: addresses,
+		aliasesAt: map[string][]hostname.Name{},
+		resolved:  map[string]bool{},
+		warnings:  warnings{slices.Clone(p.warnings.texts), p.warnings.dropped},
+	}
+	if slices.ContainsFunc(p.hosts, func(h planned) bool { return p.wantsAddresses(&h) }) {
+		for _, alias := range p.aliases {
+			found := addressNames(nil, nil, addresses(alias))
+			r.resolved[string(alias)] = len(found) > 0
+			for _, address := range found {
+				r.aliasesAt[address.Text] = append(r.aliasesAt[address.Text], alias)
+			}
+		}
+	}
+	entries := make([]Entry, len(p.hosts))
+	for i := range p.hosts {
+		h := &p.hosts[i]
+		entries[i] = Entry{Host: h.Name, Origin: h.origin, Names: r.namesOf(h), Keys: h.Keys, Ports: h.Ports}
+	}
+	return Result{Entries: entries, Warnings: r.warnings.list()}
+}
+
+type resolution struct {
+	plan      *Plan
+	addresses func(hostname.Name) []netip.Addr
+	aliasesAt map[string][]hostname.Name // by address, in their configured order
+	resolved  map[string]bool            // the aliases that have an address
+	warnings  warnings
+	scratch   []Name
+}
+
+func (r *resolution) namesOf(h *planned) []Name {
+	found := r.scratch[:0]
+	if r.plan.wantsAddresses(h) {
+		found = addressNames(found, h.Addresses, r.addresses(h.Name))
+		r.scratch = found
+	}
+	names := make([]Name, 0, len(h.names)+len(found))
+	for _, name := range h.names {
+		if name.Reason == ShortName && r.leadsElsewhere(name.Text, found) {
+			r.warnings.add("%s does not get the short name %s: that is an alias for another address", h.Name, name.Text)
+			continue
+		}
+		names = append(names, name)
+	}
+
+	var seen map[string]bool // made only for the few hosts that have aliases
+	for _, address := range found {
+		names = append(names, address)
+		for _, alias := range r.aliasesAt[address.Text] {
+			if seen == nil {
+				seen = map[string]bool{}
+				for _, name := range names {
+					seen[name.Text] = true
+				}
+			}
+			if seen[string(alias)] {
+				continue
+			}
+			seen[string(alias)] = true
+			if owner, taken := r.plan.otherOwner(alias, h); taken {
+				r.warnings.add("%s does not get the alias %s: that name belongs to %s", h.Name, alias, owner)
+				continue
+			}
+			names = append(names, Name{Text: string(alias), Reason: Alias, Via: address.Text})
+		}
+	}
+	return names
+}
+
+// leadsElsewhere reports whether name is an alias that resolves, but to none of
+// a host's addresses.
+func (r *resolution) leadsElsewhere(name string, addresses []Name) bool {
+	return r.resolved[name] && !slices.ContainsFunc(addresses, func(address Name) bool {
+		return slices.Contains(r.aliasesAt[address.Text], hostname.Name(name))
+	})
+}
+
+// addressNames fills buffer with the addresses that can stand for a host, each
+// once, and sorted as text as Salt sorts them.
+func addressNames(buffer []Name, granted, fromDNS []netip.Addr) []Name {
+	add := func(addresses []netip.Addr, reason Reason) {
+		for _, addr := range addresses {
+			if hostname.IdentifiesHost(addr) {
+				buffer = append(buffer, Name{Text: addr.Unmap().String(), Reason: reason})
+			}
+		}
+	}
+	add(granted, GrantedAddress)
+	add(fromDNS, DNSAddress)
+	slices.SortStableFunc(buffer, func(a, b Name) int { return cmp.Compare(a.Text, b.Text) })
+	return slices.CompactFunc(buffer, func(a, b Name) bool { return a.Text == b.Text })
+}
