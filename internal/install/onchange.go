@@ -1,0 +1,64 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/printable"
+)
+
+// ErrOnChange marks a failure of the OnChange command. The file itself is in
+// place, and the command is not run again until the next change.
+var ErrOnChange = errors.New("the file was installed, but on_change failed")
+
+const (
+	onChangeTimeout = 2 * time.Minute // systemd gives a service 90 s to start
+	shutdownGrace   = 5 * time.Second
+	maxOutput       = 2 << 10
+)
+
+func runOnChange(ctx context.Context, command []string, timeout time.Duration) error {
+	if len(command) == 0 {
+		return nil
+	}
+	// The next start would see no change, so a shutdown lets the command go on
+	// for a moment.
+	running, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
+
+	var output tail
+	cmd := exec.CommandContext(running, command[0], command[1:]...)
+	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second // a daemon that it starts may keep the output open
+	err := cmd.Run()
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return nil
+	}
+	if errors.Is(running.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("stopped after %s", timeout)
+	}
+	if text := strings.TrimSpace(string(output)); text != "" {
+		err = fmt.Errorf("%w: %s", err, printable.Line(text))
+	}
+	// The arguments stay out of the message, as they may hold a secret.
+	return hint.With(fmt.Errorf("%w: %q: %w", ErrOnChange, command[0], err),
+		"correct the command and run it once by hand; on_change is a program and its arguments, with no shell")
+}
+
+// tail keeps the end of a command's output, where the cause usually is.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-maxOutput):]
+	return len(p), nil
+}

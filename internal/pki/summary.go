@@ -1,0 +1,126 @@
+package pki
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/trustctl/trustctl/internal/hint"
+)
+
+// The values of Summary.Type.
+const (
+	TypeX509 = "x509"
+	TypeSSH  = "ssh"
+)
+
+// lastSecond ends the year 9999. Later expiries have no RFC 3339 form.
+const lastSecond = 253402300799
+
+// A Summary is what may be published about a certificate. For an SSH
+// certificate, Fingerprint is that of the certified key, Subject is the key ID
+// and Issuer is the CA's fingerprint, all as ssh-keygen prints them.
+type Summary struct {
+	Path, Type, Fingerprint, Subject, Issuer string
+	NotAfter                                 time.Time // zero for never
+}
+
+// Summarize describes every X.509 and SSH certificate in the given files and
+// globs. A bad file costs no other file its summaries. A glob may match
+// nothing, or files with no certificate, such as keys; a plain name may not.
+func Summarize(patterns []string) (found []Summary, problems []error) {
+	seen := map[string]bool{}
+	for _, pattern := range patterns {
+		paths, err := filepath.Glob(pattern)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", pattern, err))
+			continue
+		}
+		isGlob := strings.ContainsAny(pattern, "*?[")
+		if !isGlob {
+			paths = []string{pattern}
+		}
+		for _, path := range paths {
+			if seen[filepath.Clean(path)] {
+				continue
+			}
+			summaries, err := summarizeFile(path)
+			if isGlob && errors.Is(err, ErrNoCertificate) {
+				continue
+			}
+			seen[filepath.Clean(path)] = true
+			found = append(found, summaries...)
+			if err != nil {
+				problems = append(problems, err)
+			}
+		}
+	}
+	return found, problems
+}
+
+// summarizeFile returns what it can read, and the first fault.
+func summarizeFile(path string) (found []Summary, fault error) {
+	none := hint.With(fmt.Errorf("%s: %w", path, ErrNoCertificate),
+		"list only X.509 (PEM or DER) and SSH certificate files under certificates")
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, none // opening a pipe could wait for ever
+	}
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	blocks := split(path, data)
+	if len(blocks) == 0 {
+		found, fault = summarizeSSH(path, string(data))
+	}
+	for _, b := range blocks {
+		if !b.isCertificate() {
+			continue
+		}
+		if cert, err := b.certificate(); err == nil {
+			found = append(found, Summary{
+				Path: path, Type: TypeX509, Fingerprint: Fingerprint(cert.Raw),
+				Subject: cert.Subject.String(), Issuer: cert.Issuer.String(), NotAfter: cert.NotAfter,
+			})
+		} else if fault == nil {
+			fault = err
+		}
+	}
+	if len(found) == 0 && fault == nil {
+		return nil, none
+	}
+	return found, fault
+}
+
+func summarizeSSH(path, text string) (found []Summary, fault error) {
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		if strings.HasPrefix(strings.TrimSpace(line), "#") || !strings.Contains(line, "-cert-v01@openssh.com") {
+			continue
+		}
+		key, _, _, _, _ := ssh.ParseAuthorizedKey([]byte(line))
+		cert, ok := key.(*ssh.Certificate)
+		if !ok {
+			if fault == nil {
+				fault = hint.With(fmt.Errorf("%s:%d: the SSH certificate is damaged, or of an unknown type", path, number),
+					"check it with `ssh-keygen -L -f FILE`")
+			}
+			continue
+		}
+		summary := Summary{
+			Path: path, Type: TypeSSH, Fingerprint: ssh.FingerprintSHA256(cert.Key),
+			Subject: cert.KeyId, Issuer: ssh.FingerprintSHA256(cert.SignatureKey),
+		}
+		if cert.ValidBefore <= lastSecond {
+			summary.NotAfter = time.Unix(int64(cert.ValidBefore), 0).UTC()
+		}
+		found = append(found, summary)
+	}
+	return found, fault
+}

@@ -1,0 +1,112 @@
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/miekg/dns"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+// A batch is a run of look-ups that share settings and what they find out about
+// the servers, so that a silent one is waited for once and not once a name.
+type batch struct {
+	servers []*server
+	fault   error             // why servers is empty
+	system  *dns.ClientConfig // nil unless resolv.conf applies
+}
+
+func parseServer(text string) (string, error) {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), "53"
+	}
+	_, addrErr := netip.ParseAddr(host)
+	_, nameErr := hostname.Parse(host)
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	if addrErr != nil && nameErr != nil && !strings.EqualFold(host, "localhost") || portErr != nil || number == 0 {
+		return "", hint.With(fmt.Errorf("DNS server %.80q is not HOST or HOST:PORT", text),
+			"write it as 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353")
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+func (r *Resolver) newBatch(ctx context.Context) *batch {
+	b, servers := &batch{}, r.servers
+	if len(servers) == 0 {
+		if b.system, b.fault = dns.ClientConfigFromFile(r.resolvConf); b.fault != nil {
+			return b
+		}
+		b.fault = fmt.Errorf("%s names no DNS server", r.resolvConf)
+		for _, text := range b.system.Servers {
+			if server, err := parseServer(text); err == nil {
+				servers = append(servers, server)
+			}
+		}
+	}
+	for _, text := range servers {
+		addrs, err := r.locate(ctx, text)
+		b.fault = cmp.Or(err, b.fault)
+		for _, addr := range addrs {
+			b.servers = append(b.servers, &server{addr: addr, timeout: r.timeout})
+		}
+	}
+	return b
+}
+
+// locate leaves a server that is given by name to the system's resolver.
+func (r *Resolver) locate(ctx context.Context, server string) ([]netip.AddrPort, error) {
+	if addr, err := netip.ParseAddrPort(server); err == nil {
+		return []netip.AddrPort{addr}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	host, portText, _ := net.SplitHostPort(server) // parseServer has checked both
+	port, _ := strconv.ParseUint(portText, 10, 16)
+	hosts, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	var addrs []netip.AddrPort
+	for _, addr := range hosts {
+		addrs = append(addrs, netip.AddrPortFrom(addr.Unmap(), uint16(port)))
+	}
+	return addrs, err
+}
+
+// candidates returns the absolute names that name may stand for, in order.
+func (b *batch) candidates(name hostname.Name) []string {
+	if b.system == nil {
+		return []string{string(name) + "."}
+	}
+	var names []string
+	for _, candidate := range b.system.NameList(string(name)) {
+		// "search ." and long domains give names that cannot be asked.
+		if _, ok := dns.IsDomainName(candidate); ok {
+			names = append(names, strings.ToLower(candidate))
+		}
+	}
+	return names
+}
+
+// ask tries the servers in order until one says what the name has or lacks.
+func (b *batch) ask(ctx context.Context, name string, recordType uint16) (*dns.Msg, error) {
+	if len(b.servers) == 0 {
+		return nil, b.fault
+	}
+	var last error
+	for _, s := range b.servers {
+		reply, err := s.ask(ctx, name, recordType)
+		if err == nil {
+			return reply, nil
+		}
+		if !isDeclined(last) { // a server that replied says more than one that did not
+			last = fmt.Errorf("%s query to %s: %w", dns.TypeToString[recordType], s.addr, err)
+		}
+	}
+	return nil, last
+}

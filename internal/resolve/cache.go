@@ -1,0 +1,210 @@
+package resolve
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+const (
+	firstRetry = time.Second
+	lastRetry  = 30 * time.Second
+	// minSleep gathers names that expire close together into one batch.
+	minSleep = 250 * time.Millisecond
+)
+
+// A Cache keeps the addresses of a set of names fresh. No method but Run waits
+// for DNS, and all are safe for concurrent use.
+type Cache struct {
+	log      *slog.Logger
+	changed  chan struct{}
+	wake     chan struct{}
+	failures atomic.Uint64
+
+	mu       sync.Mutex
+	resolver *Resolver
+	answers  map[hostname.Name]Answer
+	wanted   map[hostname.Name]*schedule
+}
+
+// A schedule says when to look a name up. A look-up counts only if the schedule
+// that started it is still the name's own when it ends.
+type schedule struct {
+	due     time.Time
+	retry   time.Duration // zero while look-ups succeed
+	running bool
+}
+
+// NewCache returns a Cache that starts from the known answers. It asks about
+// each again as soon as it is wanted, since the clock or the servers may have
+// changed since it was stored.
+func NewCache(r *Resolver, known map[hostname.Name]Answer, log *slog.Logger) *Cache {
+	return &Cache{
+		log: log, resolver: r, answers: cloneAnswers(known),
+		changed: make(chan struct{}, 1), wake: make(chan struct{}, 1),
+	}
+}
+
+// Want replaces the names to keep fresh, and forgets the answers for all others.
+func (c *Cache) Want(names []hostname.Name) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wanted := make(map[hostname.Name]*schedule, len(names))
+	for _, name := range names {
+		if wanted[name] = c.wanted[name]; wanted[name] == nil {
+			wanted[name] = &schedule{}
+			signal(c.wake)
+		}
+	}
+	c.wanted = wanted
+	for name := range c.answers {
+		if wanted[name] == nil {
+			delete(c.answers, name)
+		}
+	}
+}
+
+// SetResolver asks r about every name from now on, starting at once.
+func (c *Cache) SetResolver(r *Resolver) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.resolver = r
+	for name := range c.wanted {
+		c.wanted[name] = &schedule{}
+	}
+	signal(c.wake)
+}
+
+// Addresses returns the last good addresses of name, however old.
+func (c *Cache) Addresses(name hostname.Name) []netip.Addr {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.answers[name].Addresses)
+}
+
+// Answers returns a copy of every answer, for storing.
+func (c *Cache) Answers() map[hostname.Name]Answer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cloneAnswers(c.answers)
+}
+
+// Changed fires when a look-up has changed some name's addresses. Changes made
+// before the caller receives count as one.
+func (c *Cache) Changed() <-chan struct{} { return c.changed }
+
+// Failures counts the look-ups that have failed, wholly or for one family.
+func (c *Cache) Failures() uint64 { return c.failures.Load() }
+
+// Run looks names up as they fall due, until ctx ends.
+func (c *Cache) Run(ctx context.Context) {
+	// Batches overlap, so that a slow name does not hold up a new one.
+	var batches sync.WaitGroup
+	defer batches.Wait()
+	for {
+		due, sleep := c.takeDue(time.Now())
+		if len(due.names) > 0 {
+			batches.Go(func() { c.refresh(ctx, due) })
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.wake:
+		case <-time.After(max(sleep, minSleep)):
+		}
+	}
+}
+
+// dueNames is all that one batch needs, so that it can run without the lock.
+type dueNames struct {
+	resolver  *Resolver
+	names     []hostname.Name
+	schedules map[hostname.Name]*schedule
+	known     map[hostname.Name]Answer
+}
+
+func (c *Cache) takeDue(now time.Time) (due dueNames, sleep time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	due = dueNames{resolver: c.resolver, schedules: map[hostname.Name]*schedule{}, known: map[hostname.Name]Answer{}}
+	sleep = maxTTL
+	for name, s := range c.wanted {
+		if !s.running && !s.due.After(now) {
+			s.running = true
+			due.names = append(due.names, name)
+			due.schedules[name], due.known[name] = s, c.answers[name]
+		}
+		if s.running {
+			sleep = min(sleep, firstRetry) // the soonest that it can fall due again
+		} else {
+			sleep = min(sleep, s.due.Sub(now))
+		}
+	}
+	return due, sleep
+}
+
+func (c *Cache) refresh(ctx context.Context, due dueNames) {
+	var newlyFailed failures
+	recovered := 0
+	due.resolver.lookupEach(ctx, due.names, due.known, func(name hostname.Name, found result) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		s := due.schedules[name]
+		s.running = false
+		if c.wanted[name] != s || ctx.Err() != nil {
+			return
+		}
+		if found.answered {
+			if !slices.Equal(found.Addresses, c.answers[name].Addresses) {
+				signal(c.changed)
+			}
+			c.answers[name] = found.Answer
+		}
+		switch {
+		case found.err != nil:
+			c.failures.Add(1)
+			if s.retry == 0 {
+				newlyFailed.add(name, found.err)
+			}
+			s.retry = min(max(2*s.retry, firstRetry), lastRetry)
+			s.due = time.Now().Add(s.retry)
+			if found.answered && found.Expires.Before(s.due) {
+				s.due = found.Expires
+			}
+		case s.retry != 0:
+			recovered++
+			fallthrough
+		default:
+			s.retry, s.due = 0, found.Expires
+		}
+	})
+	if newlyFailed.count > 0 {
+		c.log.Warn("DNS look-ups failed, so their last good answers stay",
+			"names", newlyFailed.count, "first", newlyFailed.name, "error", newlyFailed.err)
+	}
+	if recovered > 0 {
+		c.log.Info("DNS look-ups work again", "names", recovered)
+	}
+}
+
+func cloneAnswers(answers map[hostname.Name]Answer) map[hostname.Name]Answer {
+	clone := make(map[hostname.Name]Answer, len(answers))
+	for name, answer := range answers {
+		answer.Addresses = slices.Clone(answer.Addresses)
+		clone[name] = answer
+	}
+	return clone
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

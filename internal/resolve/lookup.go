@@ -1,0 +1,175 @@
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+const (
+	minTTL             = 5 * time.Second // every node asks about every other
+	maxTTL             = time.Hour
+	defaultNegativeTTL = 30 * time.Second
+	maxNegativeTTL     = 5 * time.Minute // a new host's record often comes just after the host
+	maxAliases         = 16
+)
+
+var errAliasLoop = fmt.Errorf("its CNAME records loop, or are more than %d deep", maxAliases)
+
+// A result is the earlier answer, brought up to date as far as DNS allowed.
+type result struct {
+	Answer
+	answered bool // for at least one of A and AAAA
+	err      error
+}
+
+// A family is the outcome of asking for A or for AAAA records.
+type family struct {
+	addresses []netip.Addr
+	ttl       time.Duration
+	noName    bool // NXDOMAIN
+	err       error
+}
+
+func (b *batch) lookup(ctx context.Context, name hostname.Name, earlier Answer) result {
+	negativeTTL := maxNegativeTTL
+	var v6Err error
+	candidates := b.candidates(name)
+	for i, candidate := range candidates {
+		v4, v6 := b.askBoth(ctx, candidate)
+		if len(v4.addresses)+len(v6.addresses) > 0 {
+			return merge(earlier, candidate, v4, v6)
+		}
+		// Stub resolvers such as systemd-resolved decline every one-label name.
+		// That is no outage, unless the name has had addresses in that form.
+		if b.system != nil && dns.CountLabel(candidate) == 1 && candidate != earlier.Source &&
+			isDeclined(v4.err) && isDeclined(v6.err) {
+			negativeTTL = min(negativeTTL, defaultNegativeTTL)
+			continue
+		}
+		err := cmp.Or(v4.err, v6.err)
+		switch {
+		case err == nil || v4.noName:
+			negativeTTL, v6Err = min(negativeTTL, v4.ttl), cmp.Or(v6Err, v6.err)
+		case i == len(candidates)-1 || candidate == earlier.Source:
+			return merge(earlier, earlier.Source, v4, v6)
+		default:
+			// Searching on after a failure could find another host of that name.
+			return result{Answer: earlier, err: err}
+		}
+	}
+	return merge(earlier, earlier.Source, family{ttl: negativeTTL}, family{ttl: negativeTTL, err: v6Err})
+}
+
+func (b *batch) askBoth(ctx context.Context, name string) (v4, v6 family) {
+	done := make(chan family, 1)
+	go func() { done <- b.follow(ctx, name, dns.TypeAAAA) }()
+	return b.follow(ctx, name, dns.TypeA), <-done
+}
+
+// merge keeps the earlier addresses of a family whose question failed.
+func merge(earlier Answer, source string, v4, v6 family) result {
+	if v4.err != nil && v6.err != nil {
+		return result{Answer: earlier, err: v4.err}
+	}
+	addresses := slices.Concat(v4.addresses, v6.addresses)
+	for _, addr := range earlier.Addresses {
+		if addr.Is4() && v4.err != nil || addr.Is6() && v6.err != nil {
+			addresses = append(addresses, addr)
+		}
+	}
+	addresses = slices.DeleteFunc(addresses, func(a netip.Addr) bool { return a.Is4In6() || !hostname.IdentifiesHost(a) })
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	if len(addresses) == 0 {
+		addresses, source = nil, ""
+	}
+	// Most hosts lack one family for good, so its absence does not set the pace.
+	ttl, anyFound := maxTTL, len(v4.addresses)+len(v6.addresses) > 0
+	for _, f := range []family{v4, v6} {
+		if f.err == nil && (len(f.addresses) > 0 || !anyFound) {
+			ttl = min(ttl, f.ttl)
+		}
+	}
+	return result{
+		Answer:   Answer{Addresses: slices.Compact(addresses), Expires: time.Now().Add(max(ttl, minTTL)), Source: source},
+		answered: true,
+		err:      cmp.Or(v4.err, v6.err),
+	}
+}
+
+// follow walks CNAMEs to the addresses, and asks again where a reply stops
+// part-way. Records that are not on the chain are ignored.
+func (b *batch) follow(ctx context.Context, name string, recordType uint16) family {
+	ttl, aliases := maxTTL, 0
+	for {
+		reply, err := b.ask(ctx, name, recordType)
+		if err != nil {
+			return family{err: err}
+		}
+		aliasesBefore := aliases
+		for alias := aliasOf(reply, name); alias != nil; alias = aliasOf(reply, name) {
+			if aliases++; aliases > maxAliases {
+				return family{err: errAliasLoop}
+			}
+			name, ttl = alias.Target, min(ttl, seconds(alias.Hdr.Ttl))
+		}
+		if addresses, shortest := addressesOf(reply, name, recordType); len(addresses) > 0 {
+			return family{addresses: addresses, ttl: min(ttl, shortest)}
+		}
+		negativeTTL, hasSOA := negativeTTLOf(reply, name)
+		noName := reply.Rcode == dns.RcodeNameError
+		if noName || hasSOA || aliases == aliasesBefore {
+			return family{ttl: min(ttl, negativeTTL), noName: noName}
+		}
+	}
+}
+
+func aliasOf(reply *dns.Msg, name string) *dns.CNAME {
+	for _, record := range reply.Answer {
+		if alias, ok := record.(*dns.CNAME); ok && strings.EqualFold(alias.Hdr.Name, name) {
+			return alias
+		}
+	}
+	return nil
+}
+
+func addressesOf(reply *dns.Msg, name string, recordType uint16) (addresses []netip.Addr, ttl time.Duration) {
+	ttl = maxTTL
+	for _, record := range reply.Answer {
+		header := record.Header()
+		if header.Rrtype != recordType || header.Class != dns.ClassINET || !strings.EqualFold(header.Name, name) {
+			continue
+		}
+		var raw []byte
+		switch record := record.(type) {
+		case *dns.A:
+			raw = record.A.To4()
+		case *dns.AAAA:
+			raw = record.AAAA
+		}
+		if addr, ok := netip.AddrFromSlice(raw); ok {
+			addresses, ttl = append(addresses, addr), min(ttl, seconds(header.Ttl))
+		}
+	}
+	return addresses, ttl
+}
+
+// negativeTTLOf follows RFC 2308, section 5.
+func negativeTTLOf(reply *dns.Msg, name string) (ttl time.Duration, hasSOA bool) {
+	for _, record := range reply.Ns {
+		if soa, ok := record.(*dns.SOA); ok && dns.IsSubDomain(soa.Hdr.Name, name) {
+			return min(seconds(soa.Hdr.Ttl), seconds(soa.Minttl), maxNegativeTTL), true
+		}
+	}
+	return defaultNegativeTTL, false
+}
+
+func seconds(ttl uint32) time.Duration { return time.Duration(ttl) * time.Second }

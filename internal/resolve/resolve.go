@@ -1,0 +1,128 @@
+// Package resolve finds the addresses of names in DNS and keeps them fresh. Only
+// NXDOMAIN or an empty answer takes an address away; any failure leaves the last
+// good one. It knows nothing of keys, and does not store what it learns.
+package resolve
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+// maxLookups bounds the names being looked up at once, at two sockets each. A
+// server's default receive buffer holds that many queries.
+const maxLookups = 64
+
+// An Answer is the last that DNS said about a name. It is stored, so its keys
+// never change their meaning; more about each address can go under a new key.
+type Answer struct {
+	// Addresses is sorted, and holds only those that can identify a host. It is
+	// empty if DNS said that there are none.
+	Addresses []netip.Addr `cbor:"1,keyasint,omitempty"`
+	// Expires is when to ask again. The addresses stay in use beyond it.
+	Expires time.Time `cbor:"2,keyasint"`
+	// Source is the name, with any search domain, that had the addresses.
+	Source string `cbor:"3,keyasint,omitempty"`
+}
+
+// A Resolver asks a list of DNS servers. It is safe for concurrent use.
+type Resolver struct {
+	servers    []string // HOST:PORT; if empty, resolvConf decides
+	resolvConf string
+	timeout    time.Duration // for one question to one server
+	slots      chan struct{}
+}
+
+// New returns a Resolver for servers given as HOST[:PORT]. With none it follows
+// /etc/resolv.conf and its search list, read anew for each batch of look-ups, so
+// that a fault in that file fails look-ups and not New.
+func New(servers []string) (*Resolver, error) {
+	r := &Resolver{resolvConf: "/etc/resolv.conf", timeout: 3 * time.Second, slots: make(chan struct{}, maxLookups)}
+	for _, text := range servers {
+		server, err := parseServer(text)
+		if err != nil {
+			return nil, err
+		}
+		r.servers = append(r.servers, server)
+	}
+	return r, nil
+}
+
+// LookupAll asks about every name, concurrently. Where a look-up fails it falls
+// back on known. It returns an error only if that has nothing for the name, or
+// if ctx ends; the map then still holds what was found.
+func (r *Resolver) LookupAll(ctx context.Context, names []hostname.Name, known map[hostname.Name]Answer) (map[hostname.Name]Answer, error) {
+	var (
+		mu      sync.Mutex
+		answers = make(map[hostname.Name]Answer, len(names))
+		failed  failures
+	)
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	r.lookupEach(ctx, names, known, func(name hostname.Name, found result) {
+		mu.Lock()
+		defer mu.Unlock()
+		_, isKnown := known[name]
+		if isKnown || found.answered {
+			answers[name] = found.Answer
+		}
+		if !isKnown && found.err != nil {
+			failed.add(name, found.err)
+		}
+	})
+	if err := ctx.Err(); err != nil {
+		return answers, err
+	}
+	if failed.count == 0 {
+		return answers, nil
+	}
+	subject := string(failed.name)
+	if failed.count > 1 {
+		subject += fmt.Sprintf(" and %d more", failed.count-1)
+	}
+	return answers, hint.With(fmt.Errorf("cannot look up %s in DNS: %w", subject, failed.err),
+		"check the DNS server, name another in dns.servers, or set known_hosts.omit_ip_address to true")
+}
+
+// lookupEach calls report once for each name, from many goroutines.
+func (r *Resolver) lookupEach(ctx context.Context, names []hostname.Name, known map[hostname.Name]Answer, report func(hostname.Name, result)) {
+	if len(names) == 0 {
+		return
+	}
+	b := r.newBatch(ctx)
+	queue := make(chan hostname.Name, maxLookups)
+	var workers sync.WaitGroup
+	for range min(len(names), maxLookups) {
+		workers.Go(func() {
+			for name := range queue {
+				r.slots <- struct{}{}
+				found := b.lookup(ctx, name, known[name])
+				<-r.slots
+				report(name, found)
+			}
+		})
+	}
+	for _, name := range names {
+		queue <- name
+	}
+	close(queue)
+	workers.Wait()
+}
+
+// failures counts failed look-ups and keeps the first by name as an example.
+type failures struct {
+	count int
+	name  hostname.Name
+	err   error
+}
+
+func (f *failures) add(name hostname.Name, err error) {
+	if f.count++; f.count == 1 || name < f.name {
+		f.name, f.err = name, err
+	}
+}

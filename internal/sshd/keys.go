@@ -1,0 +1,150 @@
+package sshd
+
+import (
+	"bytes"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/sshkey"
+)
+
+// ErrNoKeys means that none of the host key files exists.
+var ErrNoKeys = errors.New("found no SSH host key")
+
+var (
+	errCertificate = errors.New("it is a certificate, not a host key")
+	errEncrypted   = errors.New("the private key is encrypted")
+	errDamaged     = errors.New("the private key is damaged or cut short")
+)
+
+func halves(path string) (private, public string) {
+	private = strings.TrimSuffix(path, ".pub")
+	return private, private + ".pub"
+}
+
+func readKeys(patterns []string) (keys []HostKey, warnings []string, err error) {
+	for _, pattern := range patterns {
+		paths, err := glob(pattern)
+		if err != nil {
+			return nil, warnings, err
+		}
+		for _, path := range paths {
+			key, warning, err := readPair(path)
+			switch {
+			case errors.Is(err, fs.ErrNotExist):
+			case errors.Is(err, errCertificate):
+				if !isGlob(pattern) {
+					warnings = append(warnings, err.Error()+"; list it under certificates")
+				}
+			case errors.Is(err, fs.ErrPermission):
+				return nil, warnings, hint.With(err, "run as root, or put a readable .pub file beside the key")
+			case err != nil:
+				return nil, warnings, hint.With(err, "check the file with `ssh-keygen -l -f FILE`, or leave it out of ssh.host_keys")
+			case !slices.ContainsFunc(keys, func(k HostKey) bool { return k.Key == key.Key }):
+				keys = append(keys, key)
+				if warning != "" {
+					warnings = append(warnings, warning)
+				}
+			}
+		}
+	}
+	if len(keys) == 0 {
+		return nil, warnings, hint.With(fmt.Errorf("%w in %s", ErrNoKeys, strings.Join(patterns, ", ")),
+			"make host keys with `ssh-keygen -A`, or name them in ssh.host_keys")
+	}
+	return keys, warnings, nil
+}
+
+// readPair reads the key of which path is either half. The private half wins,
+// because sshd serves from it.
+func readPair(path string) (key HostKey, warning string, err error) {
+	private, public := halves(path)
+	key, err = readKey(private)
+	published, publicErr := readKey(public)
+	isClosed := errors.Is(err, fs.ErrPermission) || errors.Is(err, errEncrypted)
+	switch {
+	case err == nil && publicErr == nil && published.Key != key.Key:
+		return key, fmt.Sprintf("%s does not match %s, so it is ignored", public, private), nil
+	case errors.Is(err, fs.ErrNotExist) && path == public, isClosed && !errors.Is(publicErr, fs.ErrNotExist):
+		return published, "", publicErr
+	}
+	return key, "", err
+}
+
+func readKey(path string) (HostKey, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return HostKey{}, err
+	}
+	key := HostKey{Path: path}
+	if bytes.Contains(data, []byte("-----BEGIN ")) {
+		key.Key, key.Signer, err = parsePrivate(data)
+	} else {
+		key.Key, err = parsePublic(data)
+	}
+	if err != nil {
+		return HostKey{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return key, nil
+}
+
+func parsePublic(data []byte) (sshkey.Key, error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return sshkey.Key{}, err
+	}
+	var lines []string
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			lines = append(lines, line)
+		}
+	}
+	switch {
+	case len(lines) == 0:
+		return sshkey.Key{}, errors.New("the file is empty")
+	case len(lines) > 1:
+		return sshkey.Key{}, fmt.Errorf("want one key on one line, but found %d lines", len(lines))
+	case strings.Contains(strings.Fields(lines[0])[0], "-cert-"):
+		return sshkey.Key{}, errCertificate
+	}
+	return sshkey.Parse(lines[0])
+}
+
+func parsePrivate(data []byte) (sshkey.Key, ssh.Signer, error) {
+	block, _ := pem.Decode(data)
+	if block == nil {
+		return sshkey.Key{}, nil, errDamaged
+	}
+	signer, err := ssh.ParsePrivateKey(data)
+	if err == nil {
+		key, err := sshkey.FromWire(signer.PublicKey().Marshal())
+		return key, signer, err
+	}
+	// OpenSSH's own format has the public key in clear, whatever its type.
+	if body, ok := bytes.CutPrefix(block.Bytes, []byte("openssh-key-v1\x00")); ok {
+		var envelope struct {
+			Cipher, KDF, KDFOptions string
+			Count                   uint32
+			Public, Private         []byte
+			Tag                     []byte `ssh:"rest"`
+		}
+		if ssh.Unmarshal(body, &envelope) != nil || envelope.Count != 1 {
+			return sshkey.Key{}, nil, errDamaged
+		}
+		key, err := sshkey.FromWire(envelope.Public)
+		return key, nil, err
+	}
+	if _, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok || block.Type == "ENCRYPTED PRIVATE KEY" {
+		return sshkey.Key{}, nil, errEncrypted
+	}
+	return sshkey.Key{}, nil, fmt.Errorf("cannot read the private key: %w", err)
+}
