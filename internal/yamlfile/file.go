@@ -5,6 +5,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -49,6 +50,11 @@ func Read(path string, maxMiB int) (Value, error) {
 }
 
 func parse(path string, text []byte) (Value, error) {
+	// Some JSON writers escape the slashes in paths and base64, which the YAML
+	// parser refuses.
+	if bytes.Contains(text, []byte(`\/`)) && json.Valid(text) {
+		text = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(text)))
+	}
 	root := Value{file: path, node: &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag}, line: 1}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {

@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -117,12 +118,12 @@ func IntoList[T any](target *[]T, read func(Value) (T, error)) func(Value) error
 
 func nearest(key string, known []string) string {
 	key = strings.ToLower(key[:min(len(key), 80)])
-	return slices.MinFunc(known, func(a, b string) int { return editDistance(key, a) - editDistance(key, b) })
+	return slices.MaxFunc(known, func(a, b string) int { return cmp.Compare(likeness(key, a), likeness(key, b)) })
 }
 
-// editDistance counts insertions and deletions only, which keeps a shortened
-// key nearer to its long form than to an unrelated short one.
-func editDistance(a, b string) int {
+// likeness is the share of their letters that a and b have in the same order.
+// Unlike edit distance, it puts omit_ip nearer to omit_ip_address than to group.
+func likeness(a, b string) float64 {
 	common := make([]int, len(b)+1)
 	for i := range len(a) {
 		diagonal := 0
@@ -134,5 +135,5 @@ func editDistance(a, b string) int {
 			diagonal, common[j+1] = common[j+1], longest
 		}
 	}
-	return len(a) + len(b) - 2*common[len(b)]
+	return float64(2*common[len(b)]) / float64(len(a)+len(b))
 }
