@@ -1,0 +1,34 @@
+export CGO_ENABLED := 0
+export PATH := $(PATH):/usr/sbin:$(CURDIR)/.tools/bin
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+LDFLAGS := -s -w -X github.com/trustctl/trustctl/internal/cli.version=$(VERSION)
+
+# The real programs that judge the tests, as PROGRAM=DEBIAN-PACKAGE.
+PROGRAMS := sshd=openssh-server ssh=openssh-client ssh-keygen=openssh-client \
+	etcd=etcd-server etcdctl=etcd-client openssl=openssl
+
+BENCH ?= .
+TRIALS ?= 20
+
+.PHONY: build test lint bench programs
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/trustctl ./cmd/trustctl
+
+# End-to-end tests mostly wait, so more of them run at once than there are cores.
+test: programs
+	go test -parallel 6 ./...
+
+lint: .tools/golangci-lint
+	.tools/golangci-lint run ./...
+	go vet ./...
+
+bench: programs
+	go test -run '^$$' -bench '$(BENCH)' -benchtime $(TRIALS)x -timeout 0 ./test/bench
+
+programs:
+	@test/tools/fetch-debian .tools $(PROGRAMS)
+
+.tools/golangci-lint: test/tools/lint/go.mod test/tools/lint/go.sum
+	go build -C test/tools/lint -o '$(CURDIR)/$@' github.com/golangci/golangci-lint/v2/cmd/golangci-lint
