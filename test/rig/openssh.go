@@ -1,0 +1,115 @@
+package rig
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/user"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// StartSSHD runs a real sshd with the node's host keys, on its address.
+func (n *Node) StartSSHD() {
+	n.t.Helper()
+	if n.sshd == nil {
+		NewKey(n.t, "ed25519", n.Path("login_key"))
+	}
+	// internal-sftp gives a session that needs no shell, and ends with its input.
+	config := fmt.Sprintf(`ListenAddress %s
+AuthorizedKeysFile %s
+PidFile none
+StrictModes no
+UseDNS no
+PasswordAuthentication no
+KbdInteractiveAuthentication no
+DisableForwarding yes
+PermitUserRC no
+Subsystem sftp internal-sftp
+ForceCommand internal-sftp -R
+HostKey %s
+`, n.HostPort(SSHPort), n.Path("login_key.pub"), strings.Join(n.hostKeyPaths(), "\nHostKey "))
+	WriteFile(n.t, n.Path("sshd_config"), config)
+
+	cmd := Command(n.t, "sshd", "-D", "-e", "-f", n.Path("sshd_config"))
+	if os.Getuid() == 0 {
+		// As root, sshd would want an account and a folder in /run of its own.
+		_, uid, gid := Unprivileged(n.t)
+		runAs(cmd, uid, gid)
+	}
+	n.sshd = Start(n.t, "sshd on "+n.Name, cmd)
+	// The log is watched because newer sshds penalise connections that only probe.
+	n.sshd.Await(func() error {
+		if !strings.Contains(n.sshd.Log(), "Server listening") {
+			return fmt.Errorf("sshd on %s is not listening", n.Name)
+		}
+		return nil
+	})
+}
+
+// Unprivileged returns an account that the test may give files and processes
+// to: nobody when it runs as root, and otherwise its own.
+func Unprivileged(t testing.TB) (name string, uid, gid uint32) {
+	t.Helper()
+	account, err := user.Current()
+	if os.Getuid() == 0 {
+		account, err = user.Lookup("nobody")
+	}
+	check(t, err)
+	_, err = fmt.Sscan(account.Uid+" "+account.Gid, &uid, &gid)
+	check(t, err)
+	return account.Username, uid, gid
+}
+
+// SSH logs in with real ssh from this node to the sshd of server, which it
+// takes to be name. Host keys are checked strictly, against this node's
+// rendered file alone. Each option is one that ssh takes after -o.
+func (n *Node) SSH(name string, server *Node, options ...string) Result {
+	n.t.Helper()
+	self, err := os.Executable()
+	check(n.t, err)
+	account, _, _ := Unprivileged(n.t)
+	args := []string{"-F", os.DevNull, "-T", "-p", strconv.Itoa(SSHPort), "-l", account, "-i", server.Path("login_key")}
+	for _, option := range append(options,
+		"StrictHostKeyChecking=yes",
+		"GlobalKnownHostsFile="+n.KnownHostsPath,
+		"UserKnownHostsFile="+os.DevNull,
+		"UpdateHostKeys=no",
+		"BatchMode=yes",
+		"IdentitiesOnly=yes",
+		// With a proxy, ssh resolves nothing but still looks the name up in
+		// known_hosts in its own way, which HostKeyAlias would bypass.
+		"ProxyCommand='"+self+"'",
+	) {
+		args = append(args, "-o", option)
+	}
+	cmd := Command(n.t, "ssh", append(args, "-s", name, "sftp")...)
+	cmd.Env = append(cmd.Env, "SHELL=/bin/sh", proxyVariable+"="+server.HostPort(SSHPort))
+	return Run(n.t, cmd)
+}
+
+// HostKeyRefused requires that ssh gave up because of the host key.
+func (r Result) HostKeyRefused() {
+	r.t.Helper()
+	r.Fails(255, "Host key verification failed")
+}
+
+// proxyVariable turns the test binary into ssh's ProxyCommand.
+const proxyVariable = "RIG_PROXY_TO"
+
+func proxy(target string) (status int) {
+	conn, err := net.Dial("tcp", target)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	// ssh reports a broken stream itself.
+	go func() {
+		_, _ = io.Copy(conn, os.Stdin)
+		conn.Close()
+	}()
+	_, _ = io.Copy(os.Stdout, conn)
+	return 0
+}
