@@ -27,7 +27,7 @@ func manual(t *testing.T, pattern string) (fires func(script string) bool) {
 	}
 	t.Cleanup(func() { _ = notify.Close() })
 	go func() {
-		for range notify.Errors { //nolint:revive // only drained
+		for range notify.Errors {
 		}
 	}()
 	w := &Watcher{log: slog.New(slog.DiscardHandler), notify: notify, changed: make(chan struct{}, 1)}
