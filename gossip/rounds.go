@@ -97,8 +97,14 @@ func (n *Node) seedTargets() (targets []target) {
 // does not show alive. The live nodes share the work, so a peer that is down
 // gets a few calls in a round, however large the fleet.
 func (n *Node) missingTargets() []target {
+	remembered := n.remembered.Load()
+	// A stream to another address must not stand in for the remembered one.
+	n.kept.drop(func(s keptStream) bool {
+		p, known := remembered.find(s.peer)
+		return known && p.Gossip.IsValid() && p.Gossip != s.gossip
+	})
 	var absent []target
-	for _, p := range *n.remembered.Load() {
+	for _, p := range *remembered {
 		if p.Sync.IsValid() && !n.members.present(p) {
 			absent = append(absent, target{peer: p.ID})
 		}
@@ -119,7 +125,7 @@ func (n *Node) missingTargets() []target {
 		}
 	}
 	// Memberlist's count could be inflated by forged members.
-	live := max(1, min(n.members.count(), 1+len(*n.remembered.Load())-len(absent)))
+	live := max(1, min(n.members.count(), 1+len(*remembered)-len(absent)))
 	share := float64(rejoinsPerPeer*len(missing))/float64(live) + rand.Float64()
 	return sample(missing, min(int(share), maxRejoins))
 }
