@@ -111,7 +111,7 @@ func (n *Node) sendHints(fresh []entry) {
 	}
 	n.count(func(c *Counters) { c.HintsSent += uint64(len(neighbours)) })
 	if n.deaf() {
-		for _, p := range neighbours[:min(len(neighbours), deafFanout)] {
+		for _, p := range neighbours {
 			n.prompt(p.ID, nil, maxHintPrompts)
 		}
 	}

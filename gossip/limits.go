@@ -79,7 +79,7 @@ const (
 	rejoinsPerPeer  = 4 // attempts on each missing peer in a round, by the whole fleet
 	rejoinPause     = 10 * time.Second
 	deafAfter       = 5 * time.Second // without an ack, UDP is taken to be blocked
-	deafFanout      = 3
+	deafFanout      = 4               // random peers called in each round then
 	aliveAfterSync  = 30 * time.Second
 	forgetPeerAfter = time.Minute
 )

@@ -30,9 +30,11 @@ func (n *Node) runRounds() {
 		} else {
 			targets = n.missingTargets()
 			retry = roundInterval
-			if n.deaf() || time.Now().After(audit) {
-				// Acks can be blocked or forged; a stream cannot.
-				targets = append(targets, sample(append(n.peerTargets(), n.seedTargets()...), 1)...)
+			// Acks can be blocked or forged; a stream cannot.
+			if n.deaf() {
+				targets = append(targets, n.anyTargets(deafFanout)...)
+			} else if time.Now().After(audit) {
+				targets = append(targets, n.anyTargets(1)...)
 				audit = time.Now().Add(jitter(auditInterval))
 			}
 		}
@@ -73,6 +75,10 @@ func (n *Node) behind() bool {
 
 func (n *Node) startTargets() []target {
 	return append(sample(n.seedTargets(), startSeeds), sample(n.peerTargets(), startPeers)...)
+}
+
+func (n *Node) anyTargets(count int) []target {
+	return sample(append(n.peerTargets(), n.seedTargets()...), count)
 }
 
 func (n *Node) peerTargets() (targets []target) {
