@@ -1,0 +1,19 @@
+// Package test holds the end-to-end tests: the built binary, judged by real
+// programs. They use only commands, signals, ports and files.
+package test
+
+import (
+	"testing"
+
+	"github.com/trustctl/trustctl/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// must ends the test on an error.
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
