@@ -104,7 +104,6 @@ func Handle[Caller, Request, Reply any](mux Mux[Caller], method Method[Request, 
 // a handler's goes to the caller.
 func (mux Mux[Caller]) Serve(ctx context.Context, conn net.Conn, caller Caller) error {
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	var req request
 	if err := conn.SetDeadline(time.Now().Add(requestTimeout)); err != nil {
 		return err

@@ -48,3 +48,12 @@ func (a *Authority) check() (err error) {
 	}
 	return nil
 }
+
+// CAs returns a bundle's certificates, or an error if it has none.
+func (v *View) CAs(bundle BundleName) ([]*x509.Certificate, error) {
+	if len(v.Bundles[bundle]) == 0 {
+		return nil, hint.With(fmt.Errorf("the fleet has no CA in bundle %.80q", bundle),
+			`"trustctl ca list" shows the bundles, and "trustctl ca add" on a signer fills one`)
+	}
+	return v.Bundles[bundle], nil
+}

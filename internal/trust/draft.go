@@ -46,11 +46,21 @@ func (s *Set) Sign(author ed25519.PrivateKey, draft Draft, now time.Time) (*Stat
 	if kind.bySigner() {
 		e.Generation = s.nextGeneration(slot, draft.Body)
 	}
-	raw, err := s.fleet.seal(author, e)
+	raw, err := s.fleet.id.seal(author, e)
 	if err != nil {
 		return nil, err
 	}
 	return s.fleet.Verify(raw)
+}
+
+// FirstRecord signs a record for a node that is yet to join, and so knows only
+// the fleet's ID.
+func (id FleetID) FirstRecord(node ed25519.PrivateKey, record *Record, now time.Time) ([]byte, error) {
+	first, err := NewSet(Fleet{id: id}).Sign(node, Draft{KeyOf(node), record}, now)
+	if err != nil {
+		return nil, err
+	}
+	return first.raw, nil
 }
 
 func (s *Set) nextGeneration(slot Slot, body Body) uint64 {

@@ -99,6 +99,6 @@ func (f Fleet) Roots() []Key { return slices.Clone(f.roots) }
 func (f Fleet) IsRoot(key Key) bool { return slices.Contains(f.roots, key) }
 
 // message binds content to one purpose and one fleet before it is signed.
-func (f Fleet) message(purpose string, content []byte) []byte {
-	return slices.Concat([]byte(purpose), []byte{0}, f.id[:], content)
+func (id FleetID) message(purpose string, content []byte) []byte {
+	return slices.Concat([]byte(purpose), []byte{0}, id[:], content)
 }

@@ -1,11 +1,13 @@
 package trust
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -44,6 +46,13 @@ func (r *Record) check() error {
 	return nil
 }
 
+// Equal reports whether two records say the same. Either may be nil.
+func (r *Record) Equal(other *Record) bool {
+	a, errA := codec.Marshal(r)
+	b, errB := codec.Marshal(other)
+	return errA == nil && errB == nil && bytes.Equal(a, b)
+}
+
 // A Certificate describes one that a node has on disk. Its text is the node's
 // own word, and must be escaped wherever it is shown.
 type Certificate struct {
@@ -54,6 +63,15 @@ type Certificate struct {
 	Issuer      string `cbor:"5,keyasint,omitempty"`
 	// NotAfter is in Unix seconds; 0 means never.
 	NotAfter int64 `cbor:"6,keyasint,omitempty"`
+}
+
+// Expiry returns NotAfter as a time that JSON can carry, or zero for never.
+func (c Certificate) Expiry() time.Time {
+	const endOfYear9999 = 253402300799
+	if c.NotAfter == 0 {
+		return time.Time{}
+	}
+	return time.Unix(min(max(c.NotAfter, 1), endOfYear9999), 0).UTC()
 }
 
 // A HostKey is an SSH host key and, where the node could make one, a proof that
@@ -88,8 +106,8 @@ func (k *HostKey) UnmarshalCBOR(data []byte) error {
 const proofPurpose = "trustctl host key proof v1"
 
 // Prove signs a node's key with one of its host keys.
-func (f Fleet) Prove(node Key, hostKey ssh.Signer) ([]byte, error) {
-	message := f.message(proofPurpose, node[:])
+func (id FleetID) Prove(node Key, hostKey ssh.Signer) ([]byte, error) {
+	message := id.message(proofPurpose, node[:])
 	var signature *ssh.Signature
 	var err error
 	if rsa, ok := hostKey.(ssh.AlgorithmSigner); ok && hostKey.PublicKey().Type() == ssh.KeyAlgoRSA {
@@ -104,9 +122,9 @@ func (f Fleet) Prove(node Key, hostKey ssh.Signer) ([]byte, error) {
 }
 
 // Proved reports whether node has shown that it holds the private half of key.
-func (f Fleet) Proved(node Key, key HostKey) bool {
+func (id FleetID) Proved(node Key, key HostKey) bool {
 	public, err := ssh.ParsePublicKey(key.Key.Wire())
 	var signature ssh.Signature
 	return err == nil && ssh.Unmarshal(key.Proof, &signature) == nil &&
-		public.Verify(f.message(proofPurpose, node[:]), &signature) == nil
+		public.Verify(id.message(proofPurpose, node[:]), &signature) == nil
 }

@@ -109,7 +109,7 @@ func (f Fleet) Verify(raw []byte) (*Statement, error) {
 	if err := f.checkEnvelope(e, len(raw)); err != nil {
 		return nil, err
 	}
-	if !ed25519.Verify(e.Author[:], f.message(statementPurpose, signed), signature) {
+	if !ed25519.Verify(e.Author[:], f.id.message(statementPurpose, signed), signature) {
 		return nil, ErrSignature
 	}
 	s := &Statement{
@@ -175,10 +175,10 @@ func decodeBody(e envelope) (Body, error) {
 	return body, nil
 }
 
-func (f Fleet) seal(author ed25519.PrivateKey, e envelope) ([]byte, error) {
+func (id FleetID) seal(author ed25519.PrivateKey, e envelope) ([]byte, error) {
 	signed, err := codec.Marshal(e)
 	if err != nil {
 		return nil, err
 	}
-	return append(signed, ed25519.Sign(author, f.message(statementPurpose, signed))...), nil
+	return append(signed, ed25519.Sign(author, id.message(statementPurpose, signed))...), nil
 }

@@ -78,3 +78,11 @@ func (n *Node) GrantState(address netip.Addr) GrantState {
 	}
 	return 0
 }
+
+// Describe returns a fault with the name of its node.
+func (v *View) Describe(fault Fault) string {
+	if node := v.byKey[fault.Node]; node != nil {
+		return string(node.Name) + ": " + fault.Problem
+	}
+	return fault.Problem
+}

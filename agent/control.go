@@ -1,0 +1,31 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/rpc"
+)
+
+func (m *member) controlCalls() control.Mux {
+	mux := control.Mux{}
+	control.HandleRead(mux, control.GetStatus, func(context.Context, rpc.None) (control.Status, error) { return m.status(), nil })
+	control.HandleRead(mux, control.GetState, func(context.Context, rpc.None) (control.State, error) { return m.state(), nil })
+
+	control.Handle(mux, control.CreateToken, m.signer.CreateToken)
+	control.Handle(mux, control.ListTokens, noRequest(m.signer.ListTokens))
+	control.Handle(mux, control.RevokeToken, noReply(m.signer.RevokeToken))
+	control.Handle(mux, control.SetNode, m.signer.SetNode)
+	control.Handle(mux, control.RemoveNode, m.signer.RemoveNode)
+	control.Handle(mux, control.AddCAs, m.signer.AddCAs)
+	control.Handle(mux, control.RemoveCA, noReply(m.signer.RemoveCA))
+	return mux
+}
+
+func noRequest[Reply any](handler func(context.Context) (Reply, error)) func(context.Context, rpc.None) (Reply, error) {
+	return func(ctx context.Context, _ rpc.None) (Reply, error) { return handler(ctx) }
+}
+
+func noReply[Request any](handler func(context.Context, Request) error) func(context.Context, Request) (rpc.None, error) {
+	return func(ctx context.Context, request Request) (rpc.None, error) { return rpc.None{}, handler(ctx, request) }
+}

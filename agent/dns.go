@@ -1,0 +1,90 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/resolve"
+	"github.com/trustctl/trustctl/internal/state"
+	"github.com/trustctl/trustctl/internal/store"
+)
+
+// While a large fleet's answers pour in, they are saved this often.
+const dnsSavePause = 100 * time.Millisecond
+
+// names keeps DNS answers fresh, and on disk.
+type names struct {
+	*resolve.Cache
+	store   *store.Store
+	log     *slog.Logger
+	saved   map[hostname.Name]resolve.Answer
+	changed signal
+}
+
+func newNames(db *store.Store, settings config.DNS, log *slog.Logger) (*names, error) {
+	resolver, err := resolve.New(settings.Servers)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := state.Answers.All(db)
+	if err != nil {
+		log.Error("cannot read the stored DNS answers", "error", err)
+	}
+	return &names{resolve.NewCache(resolver, saved, log), db, log, saved, newSignal()}, nil
+}
+
+func (n *names) configure(settings config.DNS) error {
+	resolver, err := resolve.New(settings.Servers)
+	if err == nil {
+		n.SetResolver(resolver)
+	}
+	return err
+}
+
+func (n *names) run(ctx context.Context) {
+	var refreshing sync.WaitGroup
+	defer n.save()
+	defer refreshing.Wait()
+	refreshing.Go(func() { n.Run(ctx) })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-n.Changed():
+			n.save()
+			n.changed.raise()
+			sleep(ctx, dnsSavePause)
+		}
+	}
+}
+
+// save writes only the answers whose addresses differ from those on disk, so
+// that a refresh which finds nothing new costs no write.
+func (n *names) save() {
+	answers := n.Answers()
+	changed := map[hostname.Name]resolve.Answer{}
+	for name, answer := range answers {
+		if old, ok := n.saved[name]; !ok || !slices.Equal(old.Addresses, answer.Addresses) {
+			changed[name] = answer
+		}
+	}
+	var gone []hostname.Name
+	for name := range n.saved {
+		if _, ok := answers[name]; !ok {
+			gone = append(gone, name)
+		}
+	}
+	if len(changed)+len(gone) == 0 {
+		return
+	}
+	if err := state.Answers.Update(n.store, changed, gone...); err != nil {
+		n.log.Error("cannot save DNS answers", "error", err)
+		return
+	}
+	n.saved = answers
+}

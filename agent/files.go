@@ -1,0 +1,63 @@
+package agent
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/hosts"
+	"github.com/trustctl/trustctl/internal/install"
+	"github.com/trustctl/trustctl/internal/state"
+	"github.com/trustctl/trustctl/internal/trust"
+	"github.com/trustctl/trustctl/render"
+)
+
+// A file is one that the agent keeps as the view wants it.
+type file struct {
+	target install.Target
+	// render fails rather than make a file that would be poorer than the last.
+	render func(*trust.View) ([]byte, error)
+	// merge, if set, puts content into a file that others write too.
+	merge func(existing, content []byte) ([]byte, error)
+	// outdated, if set, fires when the same view may render otherwise.
+	outdated <-chan struct{}
+}
+
+func (m *member) files(settings *config.Config) (files []file) {
+	if settings.KnownHosts.Enabled {
+		files = append(files, file{
+			target:   install.Target(settings.KnownHosts.File),
+			render:   m.knownHosts(settings.KnownHosts),
+			merge:    render.ReplaceBlock,
+			outdated: m.dns.changed,
+		})
+	}
+	for _, name := range slices.Sorted(maps.Keys(settings.Bundles)) {
+		files = append(files, file{target: install.Target(settings.Bundles[name]), render: caBundle(trust.BundleName(name))})
+	}
+	return files
+}
+
+func (m *member) knownHosts(settings config.KnownHosts) func(*trust.View) ([]byte, error) {
+	return func(view *trust.View) ([]byte, error) {
+		fleet, self := state.Hosts(view, m.identity.Self())
+		plan, err := hosts.NewPlan(fleet, self, settings)
+		if err != nil {
+			return nil, err
+		}
+		m.dns.Want(plan.Lookups())
+		result := plan.Resolve(m.dns.Addresses)
+		m.report.warn("known_hosts", result.Warnings)
+		return result.KnownHosts(), nil
+	}
+}
+
+func caBundle(name trust.BundleName) func(*trust.View) ([]byte, error) {
+	return func(view *trust.View) ([]byte, error) {
+		certificates, err := view.CAs(name)
+		if err != nil {
+			return nil, err
+		}
+		return render.CABundle(certificates)
+	}
+}

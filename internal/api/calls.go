@@ -1,0 +1,48 @@
+package api
+
+import (
+	"net/netip"
+
+	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/token"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+// The calls that a signer answers.
+var (
+	Join         = rpc.Method[JoinRequest, Welcome]{Name: "join"}
+	AskAddresses = rpc.Method[AddressRequest, AddressReply]{Name: "addresses"}
+)
+
+// A JoinRequest asks for the caller's key to be admitted.
+type JoinRequest struct {
+	Secret token.Secret `cbor:"1,keyasint"`
+	// Name and Names are text until the signer has checked them.
+	Name  string   `cbor:"2,keyasint"`
+	Names []string `cbor:"3,keyasint,omitempty"`
+	// Record is the caller's first, so that it has its lines from the start.
+	Record []byte `cbor:"4,keyasint,omitempty"`
+}
+
+// A Welcome is what a new member needs for its first sync.
+type Welcome struct {
+	Roots       []trust.Key `cbor:"1,keyasint"`
+	GossipKey   []byte      `cbor:"2,keyasint"`
+	Credentials [][]byte    `cbor:"3,keyasint"`
+	// Peers are the TLS ports of some other members, in case the signer goes down.
+	Peers []netip.AddrPort `cbor:"4,keyasint,omitempty"`
+}
+
+// An AddressRequest asks for the address that the call comes from, and for more.
+type AddressRequest struct {
+	// Port is the caller's TLS port, on which the signer dials back.
+	Port   uint16       `cbor:"1,keyasint"`
+	Wanted []netip.Addr `cbor:"2,keyasint,omitempty"`
+	// Left are addresses that the caller holds and no longer has.
+	Left []netip.Addr `cbor:"3,keyasint,omitempty"`
+}
+
+// An AddressReply says why each address that was not granted was not.
+type AddressReply struct {
+	Refused []string `cbor:"1,keyasint,omitempty"`
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/pki"
+	"github.com/trustctl/trustctl/internal/signer"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+func (a *app) caCommand() *cobra.Command {
+	return group("ca", "Distribute CA certificates in bundles", a.caAddCommand(), a.caRemoveCommand(), a.caListCommand())
+}
+
+func bundleArgument(text string) (trust.BundleName, error) {
+	return trust.BundleName(text), usage(trust.BundleName(text).Check())
+}
+
+func (a *app) caAddCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "add BUNDLE FILE",
+		Short:   "Put the CA certificates of a file in a bundle",
+		Example: "  trustctl ca add etcd /etc/ssl/etcd/ssl/ca.pem",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			bundle, err := bundleArgument(args[0])
+			if err != nil {
+				return err
+			}
+			certificates, err := pki.ReadCAs(args[1])
+			if err != nil {
+				return err
+			}
+			request := signer.NewCAs{Bundle: bundle}
+			for _, certificate := range certificates {
+				request.Certificates = append(request.Certificates, certificate.Raw)
+				if time.Now().After(certificate.NotAfter) {
+					a.warn(certificate.Subject.String() + " expired " + relative(certificate.NotAfter))
+				}
+			}
+			added, err := call(command.Context(), a, control.AddCAs, request)
+			if err != nil {
+				return err
+			}
+			for _, fingerprint := range added {
+				a.say("added %s to bundle %s", fingerprint, bundle)
+			}
+			if len(added) == 0 {
+				a.say("bundle %s already has every CA in %s", bundle, args[1])
+			}
+			return nil
+		},
+	}
+}
+
+func (a *app) caRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "remove BUNDLE FINGERPRINT",
+		Short:   "Take a CA certificate out of a bundle",
+		Example: `  trustctl ca remove etcd "$(openssl x509 -in old-ca.pem -noout -fingerprint -sha256)"`,
+		Args:    cobra.ExactArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			bundle, err := bundleArgument(args[0])
+			if err != nil {
+				return err
+			}
+			fingerprint, err := pki.ParseFingerprint(args[1])
+			if err != nil {
+				return usage(err)
+			}
+			if _, err := call(command.Context(), a, control.RemoveCA, signer.CAReference{Bundle: bundle, Fingerprint: fingerprint}); err != nil {
+				return err
+			}
+			a.say("removed %s from bundle %s", fingerprint, bundle)
+			return nil
+		},
+	}
+}
+
+type caJSON struct {
+	Bundle      trust.BundleName `json:"bundle"`
+	Fingerprint string           `json:"fingerprint"`
+	Subject     string           `json:"subject"`
+	NotAfter    time.Time        `json:"not_after"`
+}
+
+func (a *app) caListCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "list [BUNDLE]",
+		Short:   "List the CA certificates in each bundle",
+		Example: "  trustctl ca list",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	asJSON := jsonFlag(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		fleet, err := a.fleet(command.Context())
+		if err != nil {
+			return err
+		}
+		var items []caJSON
+		for _, bundle := range slices.Sorted(maps.Keys(fleet.Bundles)) {
+			for _, ca := range fleet.Bundles[bundle] {
+				if len(args) == 0 || args[0] == string(bundle) {
+					items = append(items, caJSON{bundle, pki.Fingerprint(ca.Raw), ca.Subject.String(), ca.NotAfter})
+				}
+			}
+		}
+		if *asJSON {
+			return a.printJSON(orEmpty(items))
+		}
+		// A whole fingerprint, which "ca remove" needs, takes a line of its own.
+		for _, ca := range items {
+			a.say("%s: %s, expires %s", ca.Bundle, ca.Subject, relative(ca.NotAfter))
+			a.say("  %s", ca.Fingerprint)
+		}
+		return nil
+	}
+	return command
+}

@@ -1,0 +1,163 @@
+// Package cli is trustctl's commands. They parse and print, and decide nothing.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/printable"
+	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/state"
+)
+
+// version is set by the Makefile.
+var version string
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// A usageError is the caller's to mend: a flag, an argument or the config.
+type usageError struct{ error }
+
+func (u usageError) Unwrap() error { return u.error }
+
+func usage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return usageError{err}
+}
+
+// errFound exits 1 with no message, after a command has printed what it found.
+var errFound = errors.New("found a fault")
+
+// An app is one run of the program.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	configPath     string
+	// started is set once cobra has accepted the command line.
+	started bool
+}
+
+// Main runs one command and returns its exit status.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends a command that is slow to stop.
+
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.root()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if errors.Is(err, errFound) {
+		return exitFailed
+	}
+	_, isUsage := errors.AsType[usageError](err)
+	isUsage = isUsage || !a.started
+	if isUsage && hint.Of(err) == "" {
+		err = hint.With(err, `see "%s --help"`, command.CommandPath())
+	}
+	fmt.Fprintf(stderr, "trustctl: %s\n", printable.Lines(err.Error()))
+	if next := hint.Of(err); next != "" {
+		fmt.Fprintf(stderr, "hint: %s\n", printable.Line(next))
+	}
+	if isUsage {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func (a *app) root() *cobra.Command {
+	root := group("trustctl", "Keep a fleet's SSH known_hosts and CA bundles right",
+		a.initCommand(), a.tokenCommand(), a.joinCommand(), a.agentCommand(),
+		a.statusCommand(), a.nodesCommand(), a.certsCommand(), a.renderCommand(),
+		a.nodeCommand(), a.caCommand(),
+	)
+	root.Version = versionText()
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetVersionTemplate("trustctl {{.Version}}\n")
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.PersistentFlags().StringVar(&a.configPath, "config", "", "settings `FILE` (default $TRUSTCTL_CONFIG, or /etc/trustctl/config.yaml)")
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		// cobra checks these only after this hook.
+		if err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups()); err != nil {
+			return err
+		}
+		a.started = true
+		return nil
+	}
+	return root
+}
+
+// group makes a command that only holds others. Left to itself, cobra answers a
+// mistyped subcommand with help and exit status 0.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return command.Help()
+			}
+			err := fmt.Errorf("unknown command %q for %q", args[0], command.CommandPath())
+			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+				err = hint.With(err, `did you mean "%s %s"?`, command.CommandPath(), near[0])
+			}
+			return usage(err)
+		},
+	}
+	parent.AddCommand(commands...)
+	return parent
+}
+
+func versionText() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func (a *app) config() (*config.Config, error) {
+	settings, err := config.Load(a.configPath)
+	return settings, usage(err)
+}
+
+// fleet returns what this node knows, whether or not its agent runs.
+func (a *app) fleet(ctx context.Context) (*state.State, error) {
+	settings, err := a.config()
+	if err != nil {
+		return nil, err
+	}
+	return state.Load(ctx, datadir.Dir(settings.DataDir))
+}
+
+// call calls this node's agent.
+func call[Request, Reply any](ctx context.Context, a *app, method rpc.Method[Request, Reply], request Request) (reply Reply, err error) {
+	settings, err := a.config()
+	if err != nil {
+		return reply, err
+	}
+	return control.Call(ctx, datadir.Dir(settings.DataDir), method, request)
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/hosts"
+	"github.com/trustctl/trustctl/internal/machine"
+	"github.com/trustctl/trustctl/internal/resolve"
+	"github.com/trustctl/trustctl/internal/sshd"
+	"github.com/trustctl/trustctl/internal/state"
+)
+
+// A hostSource is the flags that say where hosts come from.
+type hostSource struct {
+	local      bool
+	hostsFile  string
+	dnsServers []string
+}
+
+func (s *hostSource) addFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.BoolVar(&s.local, "local", false, "take this machine's host keys, and not the fleet's")
+	flags.StringVar(&s.hostsFile, "hosts", "", "take hosts from a YAML or JSON `FILE`, and not from the fleet")
+	flags.StringArrayVar(&s.dnsServers, "dns-server", nil, "ask this `HOST:PORT` in place of dns.servers (repeatable)")
+	command.MarkFlagsMutuallyExclusive("local", "hosts")
+}
+
+// loadedHosts is what a source holds.
+type loadedHosts struct {
+	hosts []hosts.Host
+	self  hostname.Name
+	// answers are the last good ones from DNS, where the source has any.
+	answers map[hostname.Name]resolve.Answer
+}
+
+func (a *app) loadHosts(ctx context.Context, source hostSource, settings *config.Config) (loaded loadedHosts, err error) {
+	switch {
+	case source.local:
+		return a.localHost(ctx, settings)
+	case source.hostsFile != "":
+		// A machine without a usable name is just not among the hosts.
+		loaded.self, _ = machine.Name(settings.Node.Name)
+		loaded.hosts, err = hosts.ReadFile(source.hostsFile)
+		return loaded, err
+	}
+	fleet, err := state.Load(ctx, datadir.Dir(settings.DataDir))
+	if errors.Is(err, datadir.ErrNoFleet) {
+		return loaded, hint.With(err, "join a fleet, or name another source of hosts: --local or --hosts FILE")
+	}
+	if err != nil {
+		return loaded, err
+	}
+	loaded.hosts, loaded.self = state.Hosts(fleet.View, fleet.Self)
+	loaded.answers = fleet.Answers
+	return loaded, nil
+}
+
+func (a *app) localHost(ctx context.Context, settings *config.Config) (loadedHosts, error) {
+	name, err := machine.Name(settings.Node.Name)
+	if err != nil {
+		return loadedHosts{}, err
+	}
+	server, err := sshd.Discover(ctx, settings.SSH)
+	if err != nil {
+		return loadedHosts{}, err
+	}
+	a.warn(server.Warnings...)
+	host := hosts.Host{Name: name, Names: []hostname.Name{name}, Ports: server.Ports, Addresses: settings.Node.Addresses}
+	for _, text := range settings.Node.Names {
+		further, err := hostname.Parse(text)
+		if err != nil {
+			return loadedHosts{}, err
+		}
+		host.Names = append(host.Names, further)
+	}
+	for _, key := range server.Keys {
+		host.Keys = append(host.Keys, key.Key)
+	}
+	return loadedHosts{hosts: []hosts.Host{host}, self: name}, nil
+}
+
+func (a *app) resolveHosts(ctx context.Context, source hostSource) (hosts.Result, error) {
+	settings, err := a.config()
+	if err != nil {
+		return hosts.Result{}, err
+	}
+	a.warn(settings.Warnings()...)
+	if len(source.dnsServers) > 0 {
+		settings.DNS.Servers = source.dnsServers
+	}
+	resolver, err := resolve.New(settings.DNS.Servers)
+	if err != nil {
+		return hosts.Result{}, usage(err)
+	}
+	loaded, err := a.loadHosts(ctx, source, settings)
+	if err != nil {
+		return hosts.Result{}, err
+	}
+	plan, err := hosts.NewPlan(loaded.hosts, loaded.self, settings.KnownHosts)
+	if err != nil {
+		return hosts.Result{}, usage(err)
+	}
+	answers, err := resolver.LookupAll(ctx, plan.Lookups(), loaded.answers)
+	if err != nil {
+		return hosts.Result{}, err
+	}
+	return plan.Resolve(func(name hostname.Name) []netip.Addr { return answers[name].Addresses }), nil
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/trustctl/trustctl/internal/enrol"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/token"
+)
+
+const tokenVariable = "TRUSTCTL_TOKEN"
+
+// A token on a command line would show in every process list, so cobra's own
+// message, which would also repeat it, is not used.
+func noTokenArgument(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return hint.With(errors.New("this command takes no arguments, and a token is too secret for one"),
+			"pass it with --token-file FILE, or in $%s", tokenVariable)
+	}
+	return nil
+}
+
+func (a *app) joinCommand() *cobra.Command {
+	var tokenFile string
+	command := &cobra.Command{
+		Use:   "join",
+		Short: "Enrol this node in a fleet",
+		Long: `Enrol this node with a token from "trustctl token create".
+
+The token comes from --token-file or $TRUSTCTL_TOKEN; on a terminal, join asks
+for it. Several tokens are tried in turn. Repeating join is harmless.`,
+		Example: "  ssh signer trustctl token create --name web-1.example.org | trustctl join --token-file -",
+		Args:    noTokenArgument,
+		RunE: func(command *cobra.Command, _ []string) error {
+			settings, err := a.config()
+			if err != nil {
+				return err
+			}
+			source, text, err := a.readTokens(tokenFile)
+			if err != nil {
+				return err
+			}
+			tokens, err := token.ParseAll(source, text)
+			if err != nil {
+				return err
+			}
+			result, err := enrol.Join(command.Context(), settings, tokens)
+			if err != nil {
+				return err
+			}
+			a.warn(result.Warnings...)
+			if result.Already {
+				a.say("this node has already joined fleet %s", result.Fleet)
+			} else {
+				a.say("%s joined fleet %s", result.Name, result.Fleet)
+			}
+			return nil
+		},
+	}
+	command.Flags().StringVar(&tokenFile, "token-file", "", "read tokens from `FILE`, or with - from standard input")
+	return command
+}
+
+func (a *app) readTokens(path string) (source, text string, err error) {
+	if path == "" && os.Getenv(tokenVariable) != "" {
+		return "$" + tokenVariable, os.Getenv(tokenVariable), nil
+	}
+	if terminal, ok := a.stdinTerminal(); ok && (path == "" || path == "-") {
+		text, err := a.askSecret(terminal, "Token: ")
+		return "the terminal", text, err
+	}
+	if path == "" {
+		return "", "", usage(hint.With(errors.New("no token was given"), "pass --token-file FILE, or set $%s", tokenVariable))
+	}
+	if _, err := token.ParseAll("", path); err == nil {
+		return "", "", usage(hint.With(errors.New("--token-file wants a file, not the token itself"), "put the token in a file, or in $%s", tokenVariable))
+	}
+	return a.readText(path, token.MaxFileSize)
+}
+
+// readText reads a small file, or with "-" standard input, and returns a name for it too.
+func (a *app) readText(path string, limit int64) (source, text string, err error) {
+	source, input := "standard input", a.stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", "", err
+		}
+		defer file.Close()
+		source, input = path, file
+	}
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), limit+1))
+	if int64(len(data)) > limit {
+		err = fmt.Errorf("%s is larger than %d KiB", source, limit>>10)
+	}
+	return source, string(data), err
+}
+
+func (a *app) stdinTerminal() (fd int, ok bool) {
+	file, ok := a.stdin.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+func (a *app) askSecret(terminal int, prompt string) (string, error) {
+	fmt.Fprint(a.stderr, prompt)
+	defer fmt.Fprintln(a.stderr)
+	secret, err := term.ReadPassword(terminal)
+	return string(secret), err
+}

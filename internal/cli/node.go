@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/signer"
+)
+
+func (a *app) nodeCommand() *cobra.Command {
+	return group("node", "Change or remove a node", a.nodeSetCommand(), a.nodeRemoveCommand())
+}
+
+func (a *app) nodeSetCommand() *cobra.Command {
+	var change signer.NodeChange
+	command := &cobra.Command{
+		Use:     "set NAME",
+		Short:   "Change a node's labels, further names and addresses",
+		Example: "  trustctl node set db-1.example.org --label role=db --add-name pg.example.org",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(change.Labels)+len(change.RemoveLabels)+len(change.AddNames)+len(change.RemoveNames)+
+				len(change.AddAddresses)+len(change.RemoveAddresses) == 0 {
+				return usage(errors.New("no change was given"))
+			}
+			change.Node = args[0]
+			warnings, err := call(command.Context(), a, control.SetNode, change)
+			if err != nil {
+				return err
+			}
+			a.warn(warnings...)
+			a.say("updated %s", args[0])
+			return nil
+		},
+	}
+	labelFlag(command, &change.Labels, "set the label `K=V` (repeatable, as are the others)")
+	command.Flags().StringArrayVar(&change.RemoveLabels, "remove-label", nil, "remove the label `K`")
+	listFlag(command, &change.AddNames, hostname.Parse, "add-name", "give the node a further `NAME`")
+	listFlag(command, &change.RemoveNames, hostname.Parse, "remove-name", "take a further `NAME` from it")
+	listFlag(command, &change.AddAddresses, parseAddress, "add-address", "grant it an `ADDRESS`, with no dial-back")
+	listFlag(command, &change.RemoveAddresses, parseAddress, "remove-address", "take an `ADDRESS` from it, until it is added again")
+	return command
+}
+
+func (a *app) nodeRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Drop a retired node from the fleet, for good",
+		Long: `Drop a retired node from the fleet. Its lines leave every file, its node key never
+works again, and its name is free. Its host keys are not revoked.`,
+		Example: "  trustctl node remove web-7.example.org",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			name, err := call(command.Context(), a, control.RemoveNode, args[0])
+			if err == nil {
+				a.say("removed %s", name)
+			}
+			return err
+		},
+	}
+}

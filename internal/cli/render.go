@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/internal/install"
+	"github.com/trustctl/trustctl/internal/printable"
+)
+
+// An output is where a rendered file goes.
+type output struct {
+	path  string
+	check bool
+}
+
+// A mergeFunc puts content into a file that others write too.
+type mergeFunc func(existing, content []byte) ([]byte, error)
+
+func (a *app) renderCommand() *cobra.Command {
+	var out output
+	// The parent is the default kind, and each needs flags of its own.
+	command := a.renderKnownHostsCommand(&out)
+	command.Use = "render [KIND]"
+	command.Short = "Make a file once: known_hosts, or the KIND that is named"
+	command.Args = func(command *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("unknown kind of file %q", args[0])
+		}
+		return nil
+	}
+	command.AddCommand(a.renderKnownHostsCommand(&out), a.renderCABundleCommand(&out))
+	flags := command.PersistentFlags()
+	flags.StringVarP(&out.path, "output", "o", "", "write to `FILE` and not to standard output")
+	flags.BoolVar(&out.check, "check", false, "write nothing; print a diff against --output, and exit 1 if there is one")
+	return command
+}
+
+func (o *output) validate() error {
+	if o.path == "-" {
+		o.path = ""
+	}
+	if o.check && o.path == "" {
+		return usage(errors.New("--check needs --output FILE to compare with"))
+	}
+	return nil
+}
+
+// emit prints, checks or installs content. merge may be nil.
+func (a *app) emit(ctx context.Context, out *output, content []byte, merge mergeFunc) error {
+	if err := out.validate(); err != nil {
+		return err
+	}
+	if out.path == "" {
+		_, err := a.stdout.Write(content)
+		return err
+	}
+	edit := func(existing []byte) ([]byte, error) {
+		if merge == nil {
+			return content, nil
+		}
+		merged, err := merge(existing, content)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", out.path, err)
+		}
+		return merged, nil
+	}
+	if out.check {
+		return a.check(out.path, edit)
+	}
+	_, err := install.Update(ctx, install.Target{Path: out.path}, edit)
+	return err
+}
+
+func (a *app) check(path string, edit func([]byte) ([]byte, error)) error {
+	existing, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	wanted, err := edit(existing)
+	if err != nil || bytes.Equal(existing, wanted) {
+		return err
+	}
+	fmt.Fprint(a.stdout, printable.Lines(udiff.Unified(path, path+" (rendered)", string(existing), string(wanted))))
+	return errFound
+}

@@ -1,0 +1,78 @@
+package control
+
+import (
+	"time"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/replica"
+	"github.com/trustctl/trustctl/internal/resolve"
+	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/signer"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+const maxStateSize = 2 << 30
+
+// The calls that anyone may make.
+var (
+	GetStatus = rpc.Method[rpc.None, Status]{Name: "status"}
+	GetState  = rpc.Method[rpc.None, State]{Name: "state", MaxReplySize: maxStateSize}
+)
+
+// The calls of an operator on a signer.
+var (
+	CreateToken = rpc.Method[signer.TokenRequest, signer.NewToken]{Name: "token.create"}
+	ListTokens  = rpc.Method[rpc.None, []signer.ListedToken]{Name: "token.list", MaxReplySize: maxStateSize}
+	RevokeToken = rpc.Method[trust.TokenID, rpc.None]{Name: "token.revoke"}
+	SetNode     = rpc.Method[signer.NodeChange, []string]{Name: "node.set"}
+	RemoveNode  = rpc.Method[string, hostname.Name]{Name: "node.remove"}
+	AddCAs      = rpc.Method[signer.NewCAs, []string]{Name: "ca.add"}
+	RemoveCA    = rpc.Method[signer.CAReference, rpc.None]{Name: "ca.remove"}
+)
+
+// Status is how the agent is doing. Its JSON is what "status --json" prints, so
+// fields may be added and never changed.
+type Status struct {
+	Node   hostname.Name `json:"node"`
+	Fleet  trust.FleetID `json:"fleet"`
+	Key    trust.Key     `json:"key"`
+	Signer bool          `json:"signer"`
+	// Synced is false until the first complete sync; no file is written before it.
+	Synced     bool                      `json:"synced"`
+	Address    string                    `json:"address"`
+	Nodes      int                       `json:"nodes"`
+	Alive      int                       `json:"alive"`
+	Statements int                       `json:"statements"`
+	LastSync   time.Time                 `json:"last_sync,omitzero"`
+	Files      []FileStatus              `json:"files"`
+	Refused    map[replica.Reason]uint64 `json:"refused,omitempty"`
+	Problems   []Problem                 `json:"problems"`
+}
+
+// A FileStatus is one file that the agent keeps.
+type FileStatus struct {
+	Path string `json:"path"`
+	// Current is set while the file is as the view wants it.
+	Current bool `json:"current"`
+	// Writes counts the times that this agent has had to change it.
+	Writes    uint64    `json:"writes"`
+	LastWrite time.Time `json:"last_write,omitzero"`
+}
+
+// A Problem is something that the agent cannot put right by itself.
+type Problem struct {
+	// About names the part of the agent's work that has the problem.
+	About   string `json:"about"`
+	Message string `json:"message"`
+	Hint    string `json:"hint,omitempty"`
+}
+
+// State is all that the agent knows and anyone may read.
+type State struct {
+	Roots      []trust.Key
+	Self       trust.Key
+	Complete   bool
+	Statements [][]byte
+	Answers    map[hostname.Name]resolve.Answer
+	Alive      []trust.Key
+}

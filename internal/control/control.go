@@ -1,0 +1,114 @@
+// Package control is the agent's local socket: the calls that commands make, and
+// who may make them. It is private to trustctl; scripts use the commands' JSON.
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/rpc"
+)
+
+const (
+	callTimeout = time.Minute
+	// Other users share this many calls at once, and so cannot crowd out root.
+	maxUnprivilegedCalls = 8
+	// A socket's path must fit sockaddr_un, on macOS too.
+	maxSocketPath = 103
+)
+
+// ErrNotRunning means that no agent answers on the socket.
+var ErrNotRunning = errors.New("the agent is not running")
+
+// A Caller is a process on this machine.
+type Caller struct {
+	// Privileged is true of root and of the agent's own user.
+	Privileged bool
+}
+
+// A Mux holds the agent's handlers.
+type Mux = rpc.Mux[Caller]
+
+// HandleRead lets anyone call method.
+func HandleRead[Request, Reply any](mux Mux, method rpc.Method[Request, Reply], handler func(context.Context, Request) (Reply, error)) {
+	rpc.Handle(mux, method, func(ctx context.Context, _ Caller, request Request) (Reply, error) { return handler(ctx, request) })
+}
+
+// Handle lets only a privileged caller call method.
+func Handle[Request, Reply any](mux Mux, method rpc.Method[Request, Reply], handler func(context.Context, Request) (Reply, error)) {
+	rpc.Handle(mux, method, func(ctx context.Context, caller Caller, request Request) (reply Reply, err error) {
+		if !caller.Privileged {
+			return reply, hint.With(errors.New("permission denied: only root and the agent's user may do this"), "run it with sudo")
+		}
+		return handler(ctx, request)
+	})
+}
+
+// Listen opens the socket. The caller holds the agent's lock, so any socket that
+// is there was left by an agent that died.
+func Listen(dir datadir.Dir) (net.Listener, error) {
+	if len(dir.Socket()) > maxSocketPath {
+		return nil, hint.With(fmt.Errorf("%s is too long a path for a socket", dir.Socket()), "choose a shorter data_dir")
+	}
+	if err := os.Remove(dir.Socket()); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := net.Listen("unix", dir.Socket())
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(dir.Socket(), 0o666); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return listener, nil
+}
+
+// Serve answers calls until ctx ends.
+func Serve(ctx context.Context, listener net.Listener, mux Mux) {
+	unprivileged := make(chan struct{}, maxUnprivilegedCalls)
+	rpc.Accept(ctx, listener, func(conn net.Conn) {
+		user, err := peerUser(conn.(*net.UnixConn))
+		caller := Caller{Privileged: err == nil && (user == 0 || user == os.Geteuid())}
+		if !caller.Privileged {
+			select {
+			case unprivileged <- struct{}{}:
+				defer func() { <-unprivileged }()
+			default:
+				return
+			}
+		}
+		_ = mux.Serve(ctx, conn, caller) // A command that is interrupted hangs up.
+	})
+}
+
+func peerUser(conn *net.UnixConn) (user int, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	controlErr := raw.Control(func(fd uintptr) { user, err = socketUser(int(fd)) })
+	return user, errors.Join(controlErr, err)
+}
+
+// Call calls the agent of dir, or fails with ErrNotRunning.
+func Call[Request, Reply any](ctx context.Context, dir datadir.Dir, method rpc.Method[Request, Reply], request Request) (reply Reply, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, "unix", dir.Socket())
+	if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || len(dir.Socket()) > maxSocketPath {
+		return reply, hint.With(fmt.Errorf("%w (data_dir is %s)", ErrNotRunning, dir), `start it with "trustctl agent"`)
+	}
+	if err != nil {
+		return reply, err
+	}
+	return method.Call(ctx, conn, request)
+}

@@ -1,0 +1,111 @@
+package datadir
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/install"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+const identityVersion = 1
+
+// GossipKeySize is the size of the key that a fleet shares for the gossip port.
+const GossipKeySize = 32
+
+// ErrNoFleet means that neither init nor join has run on this data_dir.
+var ErrNoFleet = errors.New("this node is in no fleet")
+
+// An Identity is all that a node needs to find its fleet again with an empty store.
+type Identity struct {
+	Fleet     trust.Fleet
+	Key       ed25519.PrivateKey
+	GossipKey []byte
+	// Seeds are the HOST:PORT of TLS ports that have answered before.
+	Seeds []string
+	// Credentials are the statements that first made this node a member.
+	Credentials [][]byte
+}
+
+// Self returns the node's public key.
+func (i *Identity) Self() trust.Key { return trust.KeyOf(i.Key) }
+
+type identityFile struct {
+	Version     int         `json:"version"`
+	Roots       []trust.Key `json:"roots"`
+	Node        trust.Key   `json:"node"`
+	GossipKey   []byte      `json:"gossip_key"`
+	Seeds       []string    `json:"seeds"`
+	Credentials [][]byte    `json:"credentials"`
+}
+
+// IdentityPath returns the file whose presence means that the node is in a fleet.
+func (d Dir) IdentityPath() string { return d.Private("identity.json") }
+
+// Identity reads the node's identity, or fails with ErrNoFleet.
+func (d Dir) Identity() (*Identity, error) {
+	data, err := os.ReadFile(d.IdentityPath())
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return nil, hint.With(fmt.Errorf("%w (data_dir is %s)", ErrNoFleet, d),
+			`found a fleet with "trustctl init", or enter one with "trustctl join"`)
+	case errors.Is(err, os.ErrPermission):
+		return nil, hint.With(err, "start the agent, or run this as root or as the agent's user")
+	case err != nil:
+		return nil, err
+	}
+	identity, err := d.parseIdentity(data)
+	if err != nil && hint.Of(err) == "" {
+		err = hint.With(err, "restore %s, or delete it and join again with a token made with --replace", d)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", d.IdentityPath(), err)
+	}
+	return identity, nil
+}
+
+func (d Dir) parseIdentity(data []byte) (*Identity, error) {
+	var file identityFile
+	if err := json.Unmarshal(data, &file); err != nil {
+		return nil, err
+	}
+	if file.Version > identityVersion {
+		return nil, hint.With(fmt.Errorf("it has format version %d, and this trustctl reads version %d", file.Version, identityVersion),
+			"run the newer trustctl that wrote it")
+	}
+	fleet, err := trust.NewFleet(file.Roots)
+	if err != nil {
+		return nil, err
+	}
+	if len(file.GossipKey) != GossipKeySize {
+		return nil, errors.New("its gossip key is damaged")
+	}
+	key, err := ReadKey(d.NodeKey())
+	if err != nil {
+		return nil, err
+	}
+	if trust.KeyOf(key) != file.Node {
+		return nil, fmt.Errorf("%s is not the key that was admitted", d.NodeKey())
+	}
+	return &Identity{fleet, key, file.GossipKey, file.Seeds, file.Credentials}, nil
+}
+
+// SaveIdentity writes everything but the key, which EnsureNodeKey has saved.
+func (d Dir) SaveIdentity(i *Identity) error {
+	data, err := json.MarshalIndent(identityFile{identityVersion, i.Fleet.Roots(), i.Self(), i.GossipKey, i.Seeds, i.Credentials}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return WritePrivate(d.IdentityPath(), append(data, '\n'))
+}
+
+// WritePrivate installs a file that only its owner may read.
+func WritePrivate(path string, data []byte) error {
+	_, err := install.Write(context.Background(), install.Target{Path: path, Mode: 0o600}, data)
+	return err
+}

@@ -1,0 +1,108 @@
+package enrol
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/api"
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/machine"
+	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/token"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+const joinTimeout = 30 * time.Second
+
+// ErrUnreachable means that a signer gave no final answer, so that the same
+// token may work later.
+var ErrUnreachable = errors.New("cannot reach the signer")
+
+// Join enters the fleet with the first of tokens that works. On a node that is
+// in that fleet already, it changes nothing and calls nobody.
+func Join(ctx context.Context, settings *config.Config, tokens []token.Token) (Result, error) {
+	name, err := machine.Name(settings.Node.Name)
+	if err != nil {
+		return Result{}, err
+	}
+	dir := datadir.Dir(settings.DataDir)
+	lock, err := dir.LockEnrolment()
+	if err != nil {
+		return Result{}, err
+	}
+	defer lock.Close()
+	if existing, err := dir.Identity(); err == nil {
+		id := existing.Fleet.ID()
+		if slices.ContainsFunc(tokens, func(t token.Token) bool { return t.Fleet == id }) {
+			return Result{Fleet: id, Name: name, Already: true}, nil
+		}
+		return Result{}, hint.With(fmt.Errorf("%s belongs to fleet %s, and the token is for another", dir, id),
+			"to move this node, stop the agent and delete that folder")
+	} else if !errors.Is(err, datadir.ErrNoFleet) {
+		return Result{}, err
+	}
+	key, err := dir.EnsureNodeKey()
+	if err != nil {
+		return Result{}, err
+	}
+	var failures []error
+	for i, t := range tokens {
+		warnings, err := joinWith(ctx, settings, key, api.JoinRequest{Secret: t.Secret, Name: string(name), Names: settings.Node.Names}, t)
+		if err == nil {
+			return Result{Fleet: t.Fleet, Name: name, Warnings: warnings}, nil
+		}
+		if len(tokens) > 1 {
+			err = fmt.Errorf("token %d: %w", i+1, err)
+		}
+		failures = append(failures, err)
+	}
+	return Result{}, errors.Join(failures...)
+}
+
+func joinWith(ctx context.Context, settings *config.Config, key ed25519.PrivateKey, request api.JoinRequest, t token.Token) (warnings []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
+	defer cancel()
+	endpoint, err := api.NewEndpoint(key, settings.Network.Bind)
+	if err != nil {
+		return nil, err
+	}
+	// The secret goes only to the key that the token pins.
+	conn, err := endpoint.Dial(ctx, t.Signer, t.Addresses...)
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	defer conn.Close()
+	identity := &datadir.Identity{Key: key, Seeds: []string{conn.RemoteAddr().String()}}
+	if request.Record, warnings, err = firstRecord(ctx, settings, t.Fleet, key, identity.Seeds); err != nil {
+		return nil, err
+	}
+	welcome, err := api.Join.Call(ctx, conn, request)
+	if rpc.IsFinal(err) {
+		return nil, err
+	} else if err != nil {
+		return nil, unreachable(err)
+	}
+
+	identity.Fleet, err = trust.NewFleet(welcome.Roots)
+	if err != nil || identity.Fleet.ID() != t.Fleet || len(welcome.GossipKey) != datadir.GossipKeySize {
+		return nil, errors.New("the signer's answer is not for the fleet that the token names")
+	}
+	identity.GossipKey, identity.Credentials = welcome.GossipKey, welcome.Credentials
+	for _, peer := range welcome.Peers {
+		if !slices.Contains(identity.Seeds, peer.String()) {
+			identity.Seeds = append(identity.Seeds, peer.String())
+		}
+	}
+	return warnings, settle(datadir.Dir(settings.DataDir), identity, request.Record, false)
+}
+
+func unreachable(err error) error {
+	return hint.With(fmt.Errorf("%w: %w", ErrUnreachable, err),
+		"check that the agent runs on the signer that made the token, and that no firewall blocks its TLS port")
+}

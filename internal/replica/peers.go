@@ -1,0 +1,79 @@
+package replica
+
+import (
+	"slices"
+
+	"github.com/trustctl/trustctl/gossip"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+var _ gossip.Replica = (*Replica)(nil)
+
+// Merge adds the good statements among raws. A bad one costs the others nothing.
+func (r *Replica) Merge(from gossip.PeerID, raws [][]byte) {
+	statements := r.verify(from, raws)
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	// A node's own record is never held back: it must see its other self at once.
+	statements = slices.DeleteFunc(statements, func(s *trust.Statement) bool {
+		return s.Slot().Author != r.identity.Self() && r.throttle.delays(s, r.set.Get(s.Slot()))
+	})
+	change, _ := r.apply(statements) // save has logged the error, and Run retries.
+	r.refusals.add(RefusedUnauthorized, change.Unauthorized)
+}
+
+func (r *Replica) verify(from gossip.PeerID, raws [][]byte) []*trust.Statement {
+	statements, refused := r.identity.Fleet.VerifyAll(raws)
+	for _, err := range refused {
+		r.refusals.add(reasonFor(err), 1)
+	}
+	if len(refused) > 0 && r.refusals.mayLog() {
+		r.log.Warn("refused statements", "from", trust.Key(from).String(), "count", len(refused), "error", refused[0])
+	}
+	return statements
+}
+
+// Credentials returns the statements that show this node to be a member.
+func (r *Replica) Credentials() [][]byte { return r.CredentialsOf(r.identity.Self()) }
+
+// CredentialsOf returns the statements that show node to be a member.
+func (r *Replica) CredentialsOf(node trust.Key) [][]byte {
+	r.reading.RLock()
+	defer r.reading.RUnlock()
+	return bytesOf(r.set.Credentials(node))
+}
+
+// Admit reports whether peer is a member, in the light of its credentials.
+func (r *Replica) Admit(peer gossip.PeerID, credentials [][]byte) bool {
+	if r.IsMember(peer) {
+		return true
+	}
+	// A stranger may introduce itself, and say nothing else.
+	statements := slices.DeleteFunc(r.verify(peer, credentials), func(s *trust.Statement) bool {
+		slot := s.Slot()
+		return slot.Kind != trust.KindAppointment && (slot.Kind != trust.KindAdmission || slot.Subject.Node != trust.Key(peer))
+	})
+	r.writing.Lock()
+	_, _ = r.apply(statements) // As in Merge.
+	r.writing.Unlock()
+	if r.IsMember(peer) {
+		return true
+	}
+	r.refusals.add(RefusedStranger, 1)
+	return false
+}
+
+// IsMember reports whether peer may sync.
+func (r *Replica) IsMember(peer gossip.PeerID) bool {
+	r.reading.RLock()
+	defer r.reading.RUnlock()
+	return r.set.IsMember(trust.Key(peer))
+}
+
+// Synced notes a finished sync with a complete peer.
+func (r *Replica) Synced(gossip.PeerID) {
+	_ = r.MarkComplete() // As in Merge.
+}
+
+// Complete reports whether the set has ever held all that a peer held.
+func (r *Replica) Complete() bool { return r.complete.Load() }

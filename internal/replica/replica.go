@@ -1,0 +1,237 @@
+// Package replica joins a node's set of statements to its store and to gossip.
+// Every statement, from a peer or from this node, enters through it.
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trustctl/trustctl/gossip"
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/store"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+// A Replica is safe for concurrent use.
+type Replica struct {
+	identity *datadir.Identity
+	store    *store.Store
+	log      *slog.Logger
+	complete atomic.Bool
+	refusals refusals
+	throttle throttle
+
+	// writing is held from a merge until it is saved, so that no view, and so no
+	// file, is ever ahead of the disk while the disk works.
+	writing  sync.Mutex
+	unsaved  store.Batch
+	saveErr  error
+	view     *trust.View
+	revision uint64
+	changed  chan struct{}
+	announce func(added [][]byte, removed []gossip.ID)
+
+	// reading lets membership checks pass a slow disk. The set changes only
+	// under both locks.
+	reading sync.RWMutex
+	set     *trust.Set
+}
+
+// Open loads the store in dir. A damaged one is set aside, and the replica
+// starts again from the node's credentials.
+func Open(dir datadir.Dir, identity *datadir.Identity, log *slog.Logger) (*Replica, error) {
+	r, err := load(dir, identity, log)
+	if !errors.Is(err, store.ErrDamaged) {
+		return r, err
+	}
+	aside := fmt.Sprintf("%s.damaged-%s", dir.Store(), time.Now().UTC().Format("20060102T150405.000"))
+	log.Error("store is damaged; setting it aside to sync again", "error", err, "moved_to", aside)
+	if err := os.Rename(dir.Store(), aside); err != nil {
+		return nil, err
+	}
+	return load(dir, identity, log)
+}
+
+func load(dir datadir.Dir, identity *datadir.Identity, log *slog.Logger) (*Replica, error) {
+	db, err := store.Open(dir.Store(), identity.Fleet)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := db.Statements()
+	complete, completeErr := db.Complete()
+	if err = errors.Join(err, completeErr); err != nil {
+		db.Close()
+		return nil, err
+	}
+	r := &Replica{identity: identity, store: db, log: log, set: trust.NewSet(identity.Fleet), changed: make(chan struct{})}
+	r.throttle.wake = make(chan struct{}, 1)
+	r.complete.Store(complete)
+	r.set.Merge(store.StatementsOf(entries), nil)
+	if self := identity.Self(); !r.set.IsMember(self) && !r.set.IsRemoved(self) {
+		r.Merge(gossip.PeerID(self), identity.Credentials)
+	}
+	return r, nil
+}
+
+// Close saves what it still can, and releases the store.
+func (r *Replica) Close() error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return errors.Join(r.save(), r.store.Close())
+}
+
+// Store returns the store, for the tables that are not replicated.
+func (r *Replica) Store() *store.Store { return r.store }
+
+// Attach gives node the whole set now, and every change from now on.
+func (r *Replica) Attach(node *gossip.Node) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	r.announce = node.Update
+	r.announce(r.allBytes(), nil)
+}
+
+// Statements returns the whole set.
+func (r *Replica) Statements() [][]byte {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.allBytes()
+}
+
+func (r *Replica) allBytes() [][]byte {
+	all := make([][]byte, 0, r.set.Len())
+	for statement := range r.set.All() {
+		all = append(all, statement.Bytes())
+	}
+	return all
+}
+
+// A Moment is the view as it stood at one time.
+type Moment struct {
+	*trust.View
+	// Complete is false until the first whole sync; the view may lack anything.
+	Complete bool
+	// Revision grows by one with each statement that is added.
+	Revision uint64
+	// Outdated is closed at the next change.
+	Outdated <-chan struct{}
+}
+
+// Now returns the current view.
+func (r *Replica) Now() Moment {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return Moment{r.currentView(), r.complete.Load(), r.revision, r.changed}
+}
+
+// Revision returns Now().Revision without the cost of a view.
+func (r *Replica) Revision() uint64 {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.revision
+}
+
+func (r *Replica) currentView() *trust.View {
+	if r.view == nil {
+		r.view = r.set.View()
+	}
+	return r.view
+}
+
+// Held returns the statement in slot, or nil.
+func (r *Replica) Held(slot trust.Slot) *trust.Statement {
+	r.reading.RLock()
+	defer r.reading.RUnlock()
+	return r.set.Get(slot)
+}
+
+// apply needs r.writing. The set moves on even if the disk fails, so that a
+// full data_dir does not hold back a revocation.
+func (r *Replica) apply(statements []*trust.Statement) (trust.Change, error) {
+	r.reading.Lock()
+	change := r.set.Merge(statements, r.recall)
+	r.reading.Unlock()
+	if len(change.Added)+len(change.Dropped) > 0 {
+		r.tellPeers(change)
+		r.revision += uint64(len(change.Added))
+		r.outdate()
+	}
+	r.unsaved.Add(change)
+	return change, r.save()
+}
+
+func (r *Replica) tellPeers(change trust.Change) {
+	if r.announce == nil {
+		return
+	}
+	removed := make([]gossip.ID, len(change.Dropped))
+	for i, statement := range change.Dropped {
+		removed[i] = gossip.ID(statement.Hash())
+	}
+	r.announce(bytesOf(change.Added), removed)
+}
+
+func (r *Replica) outdate() {
+	r.view = nil
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+func (r *Replica) recall() []*trust.Statement {
+	entries, err := r.store.Shelf()
+	if err != nil {
+		r.log.Error("cannot read overruled statements", "error", err)
+	}
+	return append(store.StatementsOf(entries), r.unsaved.Shelved()...)
+}
+
+func (r *Replica) save() error {
+	if r.unsaved.IsEmpty() {
+		return nil
+	}
+	err := r.store.Save(&r.unsaved, time.Now())
+	switch {
+	case err != nil && r.saveErr == nil:
+		r.log.Error("cannot save statements; keeping them in memory", "error", err)
+	case err == nil && r.saveErr != nil:
+		r.log.Info("statements are saved again")
+	}
+	if r.saveErr = err; err == nil {
+		r.unsaved = store.Batch{}
+	}
+	return err
+}
+
+// SaveError returns why the store is behind the set, or nil if it is not.
+func (r *Replica) SaveError() error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.saveErr
+}
+
+// MarkComplete records that the set lacks nothing that a peer has, or that
+// this node has just founded the fleet.
+func (r *Replica) MarkComplete() error {
+	if r.complete.Load() {
+		return nil
+	}
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	r.complete.Store(true)
+	r.outdate()
+	r.unsaved.MarkComplete()
+	return r.save()
+}
+
+func bytesOf(statements []*trust.Statement) [][]byte {
+	raws := make([][]byte, len(statements))
+	for i, statement := range statements {
+		raws[i] = statement.Bytes()
+	}
+	return raws
+}

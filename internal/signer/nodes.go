@@ -1,0 +1,139 @@
+package signer
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+// A NodeChange is an operator's edit of one node. It is made whole or not at all,
+// and repeating it is harmless.
+type NodeChange struct {
+	Node            string
+	Labels          trust.Labels
+	RemoveLabels    []string
+	AddNames        []hostname.Name
+	RemoveNames     []hostname.Name
+	AddAddresses    []netip.Addr
+	RemoveAddresses []netip.Addr
+}
+
+// SetNode changes a node's labels, further names and addresses. It returns a
+// warning for each thing to remove that the node does not have.
+func (s *Signer) SetNode(ctx context.Context, change NodeChange) (warnings []string, err error) {
+	err = s.say(ctx, func(view *trust.View) ([]trust.Draft, error) {
+		node, err := findNode(view, change.Node)
+		if err != nil {
+			return nil, err
+		}
+		if view.IsDisplaced(node) {
+			return nil, hint.With(fmt.Errorf("node %s lost the name %s to another node", node.Key, node.Name),
+				`remove one of the two with "trustctl node remove"`)
+		}
+		admission, err := change.admission(view, node)
+		if err != nil {
+			return nil, err
+		}
+		var drafts []trust.Draft
+		if !maps.Equal(admission.Labels, node.Admission.Labels) || !slices.Equal(admission.Names, node.Admission.Names) {
+			drafts = append(drafts, trust.Draft{Node: node.Key, Body: admission})
+		}
+		for _, address := range change.AddAddresses {
+			if slices.Contains(change.RemoveAddresses, address) {
+				return nil, fmt.Errorf("%s is to be both added and removed", address)
+			}
+			if node.GrantState(address) != trust.GrantNamed || view.NodeByAddress(address) != node {
+				drafts = append(drafts, moveAddress(view, node, address, trust.GrantNamed)...)
+			}
+		}
+		for _, address := range change.RemoveAddresses {
+			if node.GrantState(address) != trust.GrantBarred {
+				drafts = append(drafts, grant(node, address, trust.GrantBarred))
+			}
+		}
+		warnings = change.warnings(view, node)
+		return drafts, nil
+	})
+	if err == nil {
+		s.Log.Info("node changed", "node", change.Node)
+	}
+	return warnings, err
+}
+
+func (c NodeChange) admission(view *trust.View, node *trust.Node) (*trust.Admission, error) {
+	admission := *node.Admission
+	admission.Labels = trust.Labels{}
+	maps.Copy(admission.Labels, node.Admission.Labels)
+	for _, key := range c.RemoveLabels {
+		delete(admission.Labels, key)
+	}
+	maps.Copy(admission.Labels, c.Labels)
+
+	if slices.Contains(c.RemoveNames, node.Name) {
+		return nil, hint.With(fmt.Errorf("%s is the node's own name", node.Name), "to rename a node, remove it and join again")
+	}
+	// Names that the node lost in a contest are left out, or this edit would win them back.
+	admission.Names = slices.DeleteFunc(slices.Clone(node.Names), func(name hostname.Name) bool { return slices.Contains(c.RemoveNames, name) })
+	for _, name := range c.AddNames {
+		if holder := view.NodeByName(name); holder != nil && holder != node {
+			return nil, nameTaken(name, holder)
+		}
+		if name != node.Name && !slices.Contains(admission.Names, name) {
+			admission.Names = append(admission.Names, name)
+		}
+	}
+	return &admission, nil
+}
+
+func (c NodeChange) warnings(view *trust.View, node *trust.Node) (warnings []string) {
+	for _, key := range c.RemoveLabels {
+		if _, ok := node.Admission.Labels[key]; !ok {
+			warnings = append(warnings, fmt.Sprintf("%s had no label %q", node.Name, key))
+		}
+	}
+	for _, name := range c.RemoveNames {
+		if !slices.Contains(node.Admission.Names, name) {
+			warnings = append(warnings, fmt.Sprintf("%s did not have the name %s", node.Name, name))
+		}
+	}
+	for _, address := range c.RemoveAddresses {
+		if !slices.Contains(node.Addresses, address) {
+			warnings = append(warnings, fmt.Sprintf("%s had no grant for %s; an address that comes from DNS must be changed there", node.Name, address))
+		}
+	}
+	for _, address := range c.AddAddresses {
+		if holder := view.NodeByAddress(address); holder != nil && holder != node {
+			warnings = append(warnings, fmt.Sprintf("%s is taken from %s", address, holder.Name))
+		}
+	}
+	return warnings
+}
+
+// RemoveNode drops a retired node for good, and returns its name.
+func (s *Signer) RemoveNode(ctx context.Context, reference string) (name hostname.Name, err error) {
+	err = s.say(ctx, func(view *trust.View) ([]trust.Draft, error) {
+		node, err := findNode(view, reference)
+		if err != nil {
+			return nil, err
+		}
+		if node.Signer {
+			return nil, stillSigner(node)
+		}
+		name = node.Name
+		return []trust.Draft{{Node: node.Key, Body: &trust.Removal{}}}, nil
+	})
+	if err == nil {
+		s.Log.Info("node removed", "node", name)
+	}
+	return name, err
+}
+
+func stillSigner(node *trust.Node) error {
+	return hint.With(fmt.Errorf("%s is a signer", node.Name), "a root key must take that role from it first")
+}

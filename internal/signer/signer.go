@@ -1,0 +1,101 @@
+// Package signer does what only a signer may: it makes tokens, admits and
+// removes nodes, grants addresses and fills bundles. Whoever calls an operator's
+// method has already checked that the operator may.
+package signer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"github.com/trustctl/trustctl/internal/api"
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/replica"
+	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+// A Signer exists on every node, and refuses to act while the node is not one.
+type Signer struct {
+	Identity *datadir.Identity
+	Replica  *replica.Replica
+	// Identify returns the key of the node that listens at an address.
+	Identify func(ctx context.Context, address string) (trust.Key, error)
+	// Addresses are the HOST:PORT at which tokens say to call.
+	Addresses []string
+	// CaughtUp waits until peers have had their chance to bring the set up to
+	// date, in case this node was down or comes from an old disk.
+	CaughtUp func(context.Context)
+	Log      *slog.Logger
+
+	tokenMu sync.Mutex
+}
+
+// Handle adds the calls that other nodes make.
+func (s *Signer) Handle(mux rpc.Mux[api.Caller]) {
+	rpc.Handle(mux, api.Join, s.Join)
+	rpc.Handle(mux, api.AskAddresses, s.GrantAddresses)
+}
+
+// View returns the view once this node is fit to act as a signer on it.
+func (s *Signer) View(ctx context.Context) (*trust.View, error) {
+	s.CaughtUp(ctx)
+	now := s.Replica.Now()
+	if !now.Complete {
+		return nil, hint.With(fmt.Errorf("this node has not finished its first sync; %w", rpc.ErrTemporary),
+			`"trustctl status" shows what it is waiting for`)
+	}
+	if self := now.NodeByKey(s.Identity.Self()); self != nil && self.Signer {
+		return now.View, nil
+	}
+	var names []string
+	for _, key := range now.Signers {
+		if node := now.NodeByKey(key); node != nil {
+			names = append(names, string(node.Name))
+		}
+	}
+	return nil, hint.With(errors.New("this node is not a signer"), "run this on a signer: %s", strings.Join(names, ", "))
+}
+
+func (s *Signer) say(ctx context.Context, decide func(*trust.View) ([]trust.Draft, error)) error {
+	if _, err := s.View(ctx); err != nil {
+		return err
+	}
+	return s.Replica.Say(s.Identity.Key, decide)
+}
+
+// findNode takes a node's own name, or the start of its key as faults show it,
+// which is the only way to name a node that has lost its name.
+func findNode(view *trust.View, reference string) (*trust.Node, error) {
+	name, err := hostname.Parse(reference)
+	if node := view.NodeByName(name); node != nil {
+		if node.Name != name {
+			return nil, hint.With(fmt.Errorf("%s is a further name of %s", name, node.Name), "name the node by its own name")
+		}
+		return node, nil
+	}
+	var similar []string
+	for _, nodes := range [][]*trust.Node{view.Displaced, view.Nodes} {
+		for _, node := range nodes {
+			if node.Key.String() == reference {
+				return node, nil
+			}
+			if node.Name.Short() == name.Short() && len(similar) < 3 {
+				similar = append(similar, string(node.Name))
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = fmt.Errorf("no node is named %s", name)
+	if len(similar) > 0 {
+		return nil, hint.With(err, "did you mean %s?", strings.Join(similar, " or "))
+	}
+	return nil, hint.With(err, `"trustctl nodes" lists them`)
+}
