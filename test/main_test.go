@@ -1,5 +1,5 @@
 // Package test holds the end-to-end tests: the built binary, judged by real
-// programs. They use only commands, signals, ports and files.
+// programs. Only the tests that play a hostile member reach into internal packages.
 package test
 
 import (
