@@ -86,7 +86,8 @@ func (m *member) noteCatchUp(ctx context.Context) {
 	defer close(m.caughtUp)
 	ctx, cancel := context.WithTimeout(ctx, catchUpLimit)
 	defer cancel()
-	for !m.gossip.Status().FirstRoundDone && sleep(ctx, catchUpPoll) {
+	for ctx.Err() == nil && !m.gossip.Status().FirstRoundDone {
+		sleep(ctx, catchUpPoll)
 	}
 }
 

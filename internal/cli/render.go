@@ -29,7 +29,7 @@ func (a *app) renderCommand() *cobra.Command {
 	command := a.renderKnownHostsCommand(&out)
 	command.Use = "render [KIND]"
 	command.Short = "Make a file once: known_hosts, or the KIND that is named"
-	command.Args = func(command *cobra.Command, args []string) error {
+	command.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			return fmt.Errorf("unknown kind of file %q", args[0])
 		}

@@ -51,8 +51,8 @@ func TestOwnReadingAgreesWithSshd(t *testing.T) {
 	// As root, sshd -T would need the system's /run/sshd.
 	shell(t, `key z; key 'a b'; mkdir d
 		printf 'hostkey = "%s/a b" # note\r\nHostKey %s/absent\n' $PWD $PWD >d/1.conf
-		as=; if [ $(id -u) = 0 ]; then chown -R 65534 .; as='setpriv --reuid 65534'; fi
-		printf '#!/bin/sh\n%s /usr/sbin/sshd "$@" && touch ran\n' "$as" >sshd; chmod +x sshd`)
+		as=; if [ $(id -u) = 0 ]; then chown -R 65534 .; as='setpriv --reuid 65534 --inh-caps +dac_override --ambient-caps +dac_override'; fi
+		printf '#!/bin/sh\n%s %s "$@" && touch ran\n' "$as" "$(PATH=$PATH:/usr/sbin command -v sshd)" >sshd; chmod +x sshd`)
 	for lines, want := range map[string][]uint16{
 		"":                        {22},
 		"Port 2200\n\tPORT=2100":  {2100, 2200},
