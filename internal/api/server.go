@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"net/netip"
 
@@ -58,6 +59,14 @@ func (s *Server) answer(ctx context.Context, plain net.Conn, config *tls.Config)
 		if s.IsMember(key) {
 			s.lobby.seat(guest, key)
 		}
-		_ = s.Calls.Serve(ctx, conn, Caller{key, guest.from}) // A caller that hangs up is its own affair.
+		bounded := boundedConn{conn, io.LimitReader(conn, maxCallSize)}
+		_ = s.Calls.Serve(ctx, bounded, Caller{key, guest.from}) // A caller that hangs up is its own affair.
 	}
 }
+
+type boundedConn struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (c boundedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }

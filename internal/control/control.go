@@ -72,10 +72,12 @@ func Listen(dir datadir.Dir) (net.Listener, error) {
 }
 
 // Serve answers calls until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, mux Mux) {
+func Serve(ctx context.Context, listener net.Listener, mux Mux) { serve(ctx, listener, mux, peerUser) }
+
+func serve(ctx context.Context, listener net.Listener, mux Mux, userOf func(*net.UnixConn) (int, error)) {
 	unprivileged := make(chan struct{}, maxUnprivilegedCalls)
 	rpc.Accept(ctx, listener, func(conn net.Conn) {
-		user, err := peerUser(conn.(*net.UnixConn))
+		user, err := userOf(conn.(*net.UnixConn))
 		caller := Caller{Privileged: err == nil && (user == 0 || user == os.Geteuid())}
 		if !caller.Privileged {
 			select {

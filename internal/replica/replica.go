@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -78,11 +80,13 @@ func load(dir datadir.Dir, identity *datadir.Identity, log *slog.Logger) (*Repli
 	return r, nil
 }
 
-// Close saves what it still can, and releases the store.
+// Close saves what it still can, delayed statements included, and releases the store.
 func (r *Replica) Close() error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	return errors.Join(r.save(), r.store.Close())
+	_, err := r.apply(slices.Collect(maps.Values(r.throttle.delayed)))
+	clear(r.throttle.delayed)
+	return errors.Join(err, r.store.Close())
 }
 
 // Store returns the store, for the tables that are not replicated.

@@ -16,18 +16,29 @@ import (
 // maxAddresses bounds the addresses that one node can come by through asking.
 const maxAddresses = 64
 
-var errNotMember = errors.New("the caller is not a member of this fleet")
+var (
+	errNotMember     = errors.New("the caller is not a member of this fleet")
+	errBarred        = errors.New("an operator took it from this node")
+	errLostMeanwhile = errors.New("the node lost it during this call")
+)
 
 // GrantAddresses gives the caller each address that it may ask for and at which
 // the signer meets its key.
 func (s *Signer) GrantAddresses(ctx context.Context, caller api.Caller, request api.AddressRequest) (reply api.AddressReply, err error) {
-	node := s.Replica.Now().NodeByKey(caller.Key)
-	if node == nil {
+	if s.Replica.Now().NodeByKey(caller.Key) == nil {
 		return reply, errNotMember
 	}
 	view, err := s.View(ctx)
 	if err != nil {
 		return reply, err
+	}
+	node := view.NodeByKey(caller.Key)
+	if node == nil {
+		return reply, errNotMember
+	}
+	if view.IsDisplaced(node) {
+		// It could hold no address, but would still take one from its holder.
+		return reply, fmt.Errorf("the caller lost the name %s to another node", node.Name)
 	}
 	if len(request.Wanted) > maxAddresses {
 		return reply, fmt.Errorf("a node may ask for at most %d addresses", maxAddresses)
@@ -40,9 +51,11 @@ func (s *Signer) GrantAddresses(ctx context.Context, caller api.Caller, request 
 	faults := make([]error, len(asked))
 	var checks sync.WaitGroup
 	for i, address := range asked {
-		if !slices.Contains(node.Addresses, address) {
-			checks.Go(func() { faults[i] = s.checkAddress(ctx, view, node, caller, netip.AddrPortFrom(address, request.Port)) })
+		if slices.Contains(node.Addresses, address) {
+			faults[i] = errLostMeanwhile // Unchecked, so it may be kept but not granted.
+			continue
 		}
+		checks.Go(func() { faults[i] = s.checkAddress(ctx, view, node, caller, netip.AddrPortFrom(address, request.Port)) })
 	}
 	checks.Wait()
 
@@ -57,6 +70,11 @@ func (s *Signer) GrantAddresses(ctx context.Context, caller api.Caller, request 
 		}
 		held := len(node.Addresses) - len(drafts)
 		for i, address := range asked {
+			// The caller chooses how long dialling back takes, so an operator may
+			// have spoken since.
+			if node.GrantState(address) == trust.GrantBarred {
+				faults[i] = errBarred
+			}
 			if faults[i] == nil && held >= maxAddresses {
 				faults[i] = fmt.Errorf("the node already has %d addresses", maxAddresses)
 			}
@@ -83,7 +101,7 @@ func (s *Signer) checkAddress(ctx context.Context, view *trust.View, node *trust
 	case !hostname.IdentifiesHost(address) || address.Is4In6():
 		return fmt.Errorf("it %w", trust.ErrAddress)
 	case node.GrantState(address) == trust.GrantBarred:
-		return errors.New("an operator took it from this node")
+		return errBarred
 	case !allowed:
 		return errors.New("the node does not call from it, and its token did not allow it")
 	}

@@ -37,8 +37,8 @@ func (s *Signer) Join(ctx context.Context, caller api.Caller, request api.JoinRe
 		return api.Welcome{}, hint.With(errors.New("the signer does not know this token"), newTokenHint)
 	}
 	err = s.say(ctx, func(view *trust.View) ([]trust.Draft, error) {
-		if view.NodeByKey(caller.Key) != nil {
-			return nil, nil
+		if member := view.NodeByKey(caller.Key); member != nil {
+			return nil, checkRepeat(member, request)
 		}
 		drafts, err := permit.admit(view, digest.ID(), caller.Key, request, time.Now())
 		if err != nil || slices.Contains(permit.UsedBy, caller.Key) {
@@ -62,6 +62,16 @@ func (s *Signer) Join(ctx context.Context, caller api.Caller, request api.JoinRe
 		Credentials: s.Replica.CredentialsOf(caller.Key),
 		Peers:       somePeers(s.Replica.Now().View, caller.Key),
 	}, nil
+}
+
+// checkRepeat keeps a member from believing that it has joined under a new name.
+func checkRepeat(member *trust.Node, request api.JoinRequest) error {
+	name, err := hostname.Parse(request.Name)
+	if err != nil || name == member.Name {
+		return err
+	}
+	return hint.With(fmt.Errorf("this node's key is already admitted as %s, not as %s", member.Name, name),
+		`set node.name to %[1]s; or run "trustctl node remove %[1]s" on a signer, delete this node's data_dir, and join again`, member.Name)
 }
 
 // admit returns the statements that admit a node on this permit.
@@ -104,7 +114,7 @@ func (p Permit) checkLive(view *trust.View, id trust.TokenID, node trust.Key, no
 	for _, user := range p.UsedBy {
 		users[user] = true
 	}
-	for _, member := range view.Nodes {
+	for _, member := range slices.Concat(view.Nodes, view.Displaced) {
 		if member.Admission.Token == id {
 			users[member.Key] = true
 		}
@@ -161,7 +171,8 @@ func nameTaken(name hostname.Name, holder *trust.Node) error {
 
 func somePeers(view *trust.View, except trust.Key) (peers []netip.AddrPort) {
 	for _, i := range rand.Perm(len(view.Nodes)) {
-		if node := view.Nodes[i]; node.Key != except && node.Record.API.IsValid() {
+		// A zone is free text of that node's choosing, and means nothing elsewhere.
+		if node := view.Nodes[i]; node.Key != except && node.Record.API.IsValid() && node.Record.API.Addr().Zone() == "" {
 			if peers = append(peers, node.Record.API); len(peers) == welcomePeers {
 				break
 			}

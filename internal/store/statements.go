@@ -49,7 +49,7 @@ func shelfKey(s *trust.Statement) []byte {
 // Statements returns the set as it was last saved.
 func (s *Store) Statements() ([]Entry, error) { return s.entries(statementsBucket) }
 
-// Shelf returns the statements that a signer has overruled.
+// Shelf returns the statements that were overruled.
 func (s *Store) Shelf() ([]Entry, error) { return s.entries(shelfBucket) }
 
 // StatementsOf strips entries of their times.

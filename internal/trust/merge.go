@@ -9,9 +9,9 @@ import (
 type Change struct {
 	Added   []*Statement
 	Dropped []*Statement
-	// Shelved statements were overruled by a signer, which replaced them or
-	// removed their node. They count again if a root voids what that signer
-	// said, so the caller keeps them for a while, outside the set.
+	// Shelved statements were overruled: a signer replaced them or removed their
+	// node, or a dismissal voided them. A root can undo each of these, so the
+	// caller keeps them for a while, outside the set.
 	Shelved []*Statement
 	// Unauthorized counts the statements whose author has no role, as yet.
 	Unauthorized int
@@ -31,9 +31,11 @@ func (s *Set) Merge(batch []*Statement, recall func() []*Statement) Change {
 		}
 	}
 	offered := rest
+	var withdrawn []*Statement
 	if len(m.before) > 0 {
 		// The signers have changed, so everything is judged afresh.
-		rest = slices.Concat(rest, m.withdrawAll(), s.waiting.takeAll())
+		withdrawn = m.withdrawAll()
+		rest = slices.Concat(rest, withdrawn, s.waiting.takeAll())
 		if recall != nil {
 			rest = append(rest, recall()...)
 		}
@@ -42,6 +44,13 @@ func (s *Set) Merge(batch []*Statement, recall func() []*Statement) Change {
 	slices.SortStableFunc(rest, func(a, b *Statement) int { return cmp.Compare(phase(a), phase(b)) })
 	for _, statement := range rest {
 		m.offer(statement)
+	}
+	// Every node drops these at once, so repair could not bring them back if the
+	// root then upheld them after all.
+	for _, statement := range withdrawn {
+		if !m.authorHasRole(statement) {
+			m.shelved = append(m.shelved, statement)
+		}
 	}
 	return m.outcome(offered)
 }

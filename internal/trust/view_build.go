@@ -75,7 +75,7 @@ func (b *viewBuilder) eachVerdict(statements []*Statement, use func(*Statement))
 func (b *viewBuilder) verdict(rivals []*Statement) (winner *Statement) {
 	for _, s := range rivals {
 		if s.fault != nil {
-			b.fault(s.slot.Subject.Node, "a %s by %s is unusable: %v", s.slot.Kind, s.slot.Author, s.fault)
+			b.fault(s.slot.Subject.Node, "a %s by %s is unusable: %.200v", s.slot.Kind, s.slot.Author, s.fault)
 		}
 		if s.body != nil && s.outranks(winner) {
 			winner = s
