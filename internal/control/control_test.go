@@ -1,0 +1,48 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/rpc"
+	tt "github.com/trustctl/trustctl/internal/trust/trusttest"
+)
+
+func TestWhoMayCall(t *testing.T) {
+	for name, c := range map[string]struct {
+		userOf     func(*net.UnixConn) (int, error)
+		privileged bool
+	}{
+		"the agent's user": {peerUser, true},
+		"root":             {func(*net.UnixConn) (int, error) { return 0, nil }, true},
+		"another user":     {func(*net.UnixConn) (int, error) { return os.Geteuid() + 1, nil }, false},
+		"an unknown user":  {func(*net.UnixConn) (int, error) { return 0, errors.ErrUnsupported }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := datadir.Dir(tt.Must(os.MkdirTemp("", "control")))
+			defer os.RemoveAll(string(dir))
+			if _, err := Call(t.Context(), dir, GetStatus, rpc.None{}); !errors.Is(err, ErrNotRunning) {
+				t.Errorf("with no agent: %v", err)
+			}
+			mux := Mux{}
+			HandleRead(mux, GetStatus, func(context.Context, rpc.None) (Status, error) { return Status{Node: "web"}, nil })
+			Handle(mux, RemoveNode, func(context.Context, string) (hostname.Name, error) { return "db", nil })
+			go serve(t.Context(), tt.Must(Listen(dir)), mux, c.userOf)
+
+			if status, err := Call(t.Context(), dir, GetStatus, rpc.None{}); err != nil || status.Node != "web" {
+				t.Errorf("status: %v, %v", status, err)
+			}
+			removed, err := Call(t.Context(), dir, RemoveNode, "db")
+			denied := err != nil && strings.Contains(err.Error(), "permission denied")
+			if (removed == "db") != c.privileged || denied == c.privileged {
+				t.Errorf("removal: %q, %v", removed, err)
+			}
+		})
+	}
+}

@@ -1,0 +1,108 @@
+package signer
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/trustctl/trustctl/internal/api"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/pki"
+	"github.com/trustctl/trustctl/internal/trust"
+	tt "github.com/trustctl/trustctl/internal/trust/trusttest"
+)
+
+var here, there = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("198.51.100.1")
+
+func TestAddressGrants(t *testing.T) {
+	type statements = []*trust.Statement
+	type answers = map[string]tt.Actor
+	atHere := answers{"192.0.2.1:1": a}
+	atBoth := answers{"192.0.2.1:1": a, "198.51.100.1:1": a}
+	allowed := self.Says(a, 2, &trust.Admission{Name: "web", Networks: []netip.Prefix{netip.PrefixFrom(there, 32)}}).Statement()
+	heldByB := statements{self.Grants(b, 1, "192.0.2.1", trust.GrantDialled), b.Says(b, 1, &trust.Record{API: netip.AddrPortFrom(here, 2)}).Statement()}
+	bar := func(address netip.Addr) *NodeChange {
+		return &NodeChange{Node: "web", RemoveAddresses: []netip.Addr{address}}
+	}
+	wantThere := api.AddressRequest{Wanted: []netip.Addr{there}}
+	for name, c := range map[string]struct {
+		known   statements
+		answers answers
+		request api.AddressRequest
+		// meanwhile happens while the signer dials back.
+		meanwhile     *NodeChange
+		want, refusal string
+	}{
+		"the address it calls from": {answers: atHere, want: "[192.0.2.1] []"},
+		"another key answers":       {answers: answers{"192.0.2.1:1": b}, want: "[] []", refusal: "did not meet"},
+		"not allowed":               {answers: atBoth, request: wantThere, want: "[192.0.2.1] []", refusal: "did not allow"},
+		"allowed":                   {known: statements{allowed}, answers: atBoth, request: wantThere, want: "[192.0.2.1 198.51.100.1] []"},
+		"localhost":                 {answers: atHere, request: api.AddressRequest{Wanted: []netip.Addr{netip.IPv6Loopback()}}, want: "[192.0.2.1] []", refusal: "cannot stand"},
+		"recycled":                  {known: heldByB, answers: atHere, want: "[192.0.2.1] []"},
+		"its holder still answers":  {known: heldByB, answers: answers{"192.0.2.1:1": a, "192.0.2.1:2": b}, want: "[] [192.0.2.1]", refusal: "still answers"},
+		"left":                      {known: statements{self.Grants(a, 1, there.String(), trust.GrantDialled)}, answers: atHere, request: api.AddressRequest{Left: []netip.Addr{there}}, want: "[192.0.2.1] []"},
+		"barred":                    {known: statements{self.Grants(a, 1, here.String(), trust.GrantBarred)}, answers: atHere, want: "[] []", refusal: "operator took"},
+		"barred during the call":    {answers: atHere, meanwhile: bar(here), want: "[] []", refusal: "operator took"},
+		"moved during the call": {
+			known: statements{self.Grants(a, 1, there.String(), trust.GrantDialled)}, answers: atHere, request: wantThere,
+			meanwhile: &NodeChange{Node: "db", AddAddresses: []netip.Addr{there}}, want: "[192.0.2.1] [198.51.100.1]", refusal: "lost it",
+		},
+		"displaced": {known: append(statements{self.Admits("c", 9, "web")}, heldByB...), answers: atHere, want: "[] [192.0.2.1]", refusal: "lost the name"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, append(c.known, self.Admits(a, 1, "web"), self.Admits(b, 1, "db"))...)
+			f.Identify = func(ctx context.Context, address string) (trust.Key, error) {
+				if c.meanwhile != nil {
+					tt.Must(f.SetNode(ctx, *c.meanwhile))
+				}
+				return c.answers[address].Key(), nil
+			}
+			c.request.Port = 1
+			reply, err := f.GrantAddresses(t.Context(), api.Caller{Key: a.Key(), From: here}, c.request)
+			if err != nil {
+				reply.Refused = append(reply.Refused, err.Error())
+			}
+			got, refused := fmt.Sprint(f.node(a).Addresses, f.node(b).Addresses), strings.Join(reply.Refused, ";")
+			if got != c.want || !strings.Contains(refused, c.refusal) || (refused == "") != (c.refusal == "") {
+				t.Errorf("got %s and %q, want %s and %q", got, refused, c.want, c.refusal)
+			}
+		})
+	}
+}
+
+func TestAStrangerGetsNoAddress(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.GrantAddresses(t.Context(), api.Caller{Key: a.Key(), From: here}, api.AddressRequest{})
+	f.want("not a member", err)
+}
+
+func TestAnOperatorsChangeIsWholeOrNothing(t *testing.T) {
+	f := newFixture(t, self.Admits(a, 1, "web"))
+	before := f.Replica.Revision()
+	for refusal, change := range map[string]NodeChange{
+		"already admitted": {AddNames: []hostname.Name{"signer"}},
+		"not a valid host": {AddNames: []hostname.Name{"*"}},
+		"own name":         {RemoveNames: []hostname.Name{"web"}},
+		"cannot stand":     {AddAddresses: []netip.Addr{here, netip.IPv6Loopback()}},
+	} {
+		change.Node, change.Labels = "web", trust.Labels{"k": "v"}
+		_, err := f.SetNode(t.Context(), change)
+		f.want(refusal, err)
+	}
+	_, err := f.RemoveNode(t.Context(), "signer")
+	f.want("is a signer", err)
+	_, err = f.AddCAs(t.Context(), NewCAs{"etcd", [][]byte{a.Certificate(true), b.Certificate(false)}})
+	f.want("not a CA", err)
+	if f.Replica.Revision() != before {
+		t.Errorf("a refusal changed the view:\n%s", tt.Describe(f.Replica.Now().View))
+	}
+}
+
+func TestTheLastCAStays(t *testing.T) {
+	f := newFixture(t)
+	added := tt.Must(f.AddCAs(t.Context(), NewCAs{"etcd", [][]byte{a.Certificate(true), a.Certificate(true), b.Certificate(true)}}))
+	f.want("", f.RemoveCA(t.Context(), CAReference{"etcd", added[0]}))
+	f.want("last CA", f.RemoveCA(t.Context(), CAReference{"etcd", pki.Fingerprint(b.Certificate(true))}))
+}

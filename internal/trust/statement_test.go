@@ -1,0 +1,127 @@
+package trust_test
+
+import (
+	"bytes"
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/trustctl/trustctl/internal/codec"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/sshkey"
+	"github.com/trustctl/trustctl/internal/trust"
+	tt "github.com/trustctl/trustctl/internal/trust/trusttest"
+)
+
+func TestRefusals(t *testing.T) {
+	good := a.Publishes(1, 22).Bytes()
+	altered := bytes.Clone(good)
+	altered[len(altered)-65]++
+	for name, c := range map[string]struct {
+		raw  []byte
+		want error
+	}{
+		"empty":                   {nil, trust.ErrMalformed},
+		"cut short":               {good[:len(good)-1], trust.ErrMalformed},
+		"trailing byte":           {append(bytes.Clone(good), 0), trust.ErrMalformed},
+		"altered":                 {altered, trust.ErrSignature},
+		"other fleet":             {tt.Must(trust.FleetID{1}.FirstRecord(a.Private(), &trust.Record{}, time.Now())), trust.ErrSignature},
+		"newer version":           {tt.Envelope{Version: 2, Kind: 64, Author: a, About: a}.Raw(), trust.ErrVersion},
+		"oversized":               {tt.Envelope{Kind: 64, Author: a, About: a, Body: make([]byte, 64<<10)}.Raw(), trust.ErrTooLarge},
+		"long topic":              {tt.Envelope{Kind: 40, Author: s1, Topic: strings.Repeat("x", 256)}.Raw(), trust.ErrTooLarge},
+		"another node's record":   {a.Says(b, 1, &trust.Record{}).Raw(), trust.ErrUnauthorized},
+		"record with a topic":     {tt.Envelope{Kind: 64, Author: a, About: a, Topic: "x"}.Raw(), trust.ErrUnauthorized},
+		"appointment by a signer": {s1.Says(a, 1, &trust.Appointment{}).Raw(), trust.ErrUnauthorized},
+		"kind 0":                  {tt.Envelope{Author: tt.Root}.Raw(), trust.ErrUnauthorized},
+		"kind past the last":      {tt.Envelope{Kind: 68, Author: a, About: a}.Raw(), trust.ErrUnauthorized},
+	} {
+		if _, err := tt.Fleet.Verify(c.raw); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		}
+	}
+}
+
+func provedKey() trust.HostKey {
+	signer := tt.Must(ssh.NewSignerFromKey(tt.Actor("sshd").Private()))
+	return trust.HostKey{Key: tt.Must(sshkey.FromWire(signer.PublicKey().Marshal())), Proof: tt.Must(tt.Fleet.ID().Prove(a.Key(), signer))}
+}
+
+func TestAProofIsForOneNodeInOneFleet(t *testing.T) {
+	key, id := provedKey(), tt.Fleet.ID()
+	if !id.Proved(a.Key(), key) || id.Proved(b.Key(), key) || (trust.FleetID{}).Proved(a.Key(), key) {
+		t.Error("the proof must hold for its own node and fleet, and for no other")
+	}
+}
+
+func TestFrozenStatements(t *testing.T) {
+	tt.Frozen(t, "fleet-id", []byte(tt.Fleet.ID().String()))
+	for name, c := range map[string]struct {
+		author, about tt.Actor
+		body          trust.Body
+	}{
+		"appointment": {tt.Root, s1, &trust.Appointment{}},
+		"dismissal":   {tt.Root, s1, &trust.Dismissal{Upheld: []trust.Hash{{1}, {2}}}},
+		"admission": {s1, a, &trust.Admission{
+			Name: "web", Names: []hostname.Name{"www"}, Labels: trust.Labels{"etcd": "member"},
+			Networks: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}, Token: "0123456789ab",
+		}},
+		"grant":     {s1, a, &trust.Grant{Address: netip.MustParseAddr("2001:db8::1"), State: trust.GrantNamed}},
+		"removal":   {s1, a, &trust.Removal{}},
+		"authority": {s1, tt.Nobody, &trust.Authority{Bundle: "etcd", Certificate: tt.Sample("ca.der"), Retired: true}},
+		"record": {a, a, &trust.Record{
+			HostKeys: []trust.HostKey{provedKey()}, Ports: []uint16{22},
+			Certificates: []trust.Certificate{{Path: "/a.pem", Type: "x509", Fingerprint: "SHA256:00", Subject: "CN=a", Issuer: "CN=ca", NotAfter: 1}},
+			Gossip:       netip.MustParseAddrPort("192.0.2.1:1"), API: netip.MustParseAddrPort("192.0.2.1:2"),
+		}},
+	} {
+		signed := tt.Must(newNode().Sign(c.author.Private(), trust.Draft{Node: c.about.Key(), Body: c.body}, time.UnixMilli(1e12)))
+		tt.Frozen(t, name+".v1", signed.Bytes())
+		read, err := tt.Fleet.Verify(tt.Sample(name + ".v1"))
+		if err != nil || !bytes.Equal(tt.Must(codec.Marshal(read.Body())), tt.Must(codec.Marshal(c.body))) {
+			t.Errorf("%s is no longer read as it was written: %v", name, err)
+		}
+	}
+}
+
+var sampleKinds = []string{"appointment", "dismissal", "admission", "grant", "removal", "authority", "record"}
+
+func FuzzVerify(f *testing.F) {
+	genuine := map[string]bool{}
+	for _, name := range sampleKinds {
+		f.Add(tt.Sample(name + ".v1"))
+		genuine[string(tt.Sample(name+".v1"))] = true
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		if _, err := tt.Fleet.Verify(raw); (err == nil) != genuine[string(raw)] {
+			t.Fatalf("genuine is %v, but the error is %v", genuine[string(raw)], err)
+		}
+	})
+}
+
+// FuzzMember signs its input, which FuzzVerify's could never get past.
+func FuzzMember(f *testing.F) {
+	for _, name := range sampleKinds {
+		s := tt.Must(tt.Fleet.Verify(tt.Sample(name + ".v1")))
+		f.Add(uint8(s.Slot().Kind), s.Slot().Subject.Topic, tt.Must(codec.Marshal(s.Body())))
+	}
+	fleet := statements{tt.Root.Appoints(s1), s1.Admits(a, 1, "web"), s1.Admits(b, 1, "db"), b.Publishes(1, 22)}
+	f.Fuzz(func(t *testing.T, kind uint8, topic string, body []byte) {
+		var raw codec.Raw
+		if codec.Unmarshal(body, &raw) != nil {
+			return
+		}
+		n := newNode()
+		n.hear(fleet...)
+		for _, about := range []tt.Actor{a, b, tt.Nobody} {
+			said, _ := tt.Fleet.VerifyAll([][]byte{tt.Envelope{Kind: trust.Kind(kind), Author: a, About: about, Topic: topic, Sequence: 9, Generation: 9, Body: raw}.Raw()})
+			n.hear(said...)
+		}
+		if got := summary(n.View()); !strings.HasPrefix(got, "a=[web]") || !strings.HasSuffix(got, " b=[db][22]") {
+			t.Fatalf("a member changed more than its record: %s", got)
+		}
+	})
+}
