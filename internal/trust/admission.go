@@ -11,7 +11,7 @@ import (
 	"github.com/trustctl/trustctl/internal/printable"
 )
 
-// An Admission, by a signer, gives a node key its names and labels.
+// An Admission by a signer gives a node key its names and labels.
 type Admission struct {
 	Name hostname.Name `cbor:"1,keyasint"`
 	// Names are further names.
@@ -72,7 +72,7 @@ func isWord(s string, maxLength int, punctuation string) bool {
 		strings.Trim(s, alphanumeric+punctuation) == ""
 }
 
-// A Grant, by a signer, says whether an address belongs to a node. Of the nodes
+// A Grant by a signer says whether an address belongs to a node. Of the nodes
 // that hold a grant for one address, the one with the newest has it.
 type Grant struct {
 	Address netip.Addr `cbor:"1,keyasint"`

@@ -21,7 +21,7 @@ func (b BundleName) Check() error {
 	return nil
 }
 
-// An Authority, by a signer, puts a CA certificate in a bundle or takes it out.
+// An Authority by a signer puts a CA certificate in a bundle or takes it out.
 type Authority struct {
 	Bundle      BundleName `cbor:"1,keyasint"`
 	Certificate []byte     `cbor:"2,keyasint"`

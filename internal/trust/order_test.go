@@ -20,14 +20,13 @@ type node struct {
 
 func newNode() *node { return &node{Set: trust.NewSet(tt.Fleet)} }
 
-func (n *node) hear(batch ...*trust.Statement) trust.Change {
+func (n *node) hear(batch ...*trust.Statement) {
 	change := n.Merge(batch, func() statements { return n.shelf })
 	for _, s := range change.Shelved {
 		if !slices.Contains(n.shelf, s) {
 			n.shelf = append(n.shelf, s)
 		}
 	}
-	return change
 }
 
 // kept states the set's rules with no notion of order.

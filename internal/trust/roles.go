@@ -2,14 +2,14 @@ package trust
 
 import "slices"
 
-// An Appointment, by a root, makes a node a signer.
+// An Appointment by a root makes a node a signer.
 type Appointment struct{}
 
 func (*Appointment) kind() Kind    { return KindAppointment }
 func (*Appointment) topic() string { return "" }
 func (*Appointment) check() error  { return nil }
 
-// A Dismissal, by a root, says that a node is never a signer again. It is a
+// A Dismissal by a root says that a node is never a signer again. It is a
 // kind of its own so that no appointment, however late, can take its slot.
 type Dismissal struct {
 	// Upheld lists the signer's statements that still count. All others are void.
@@ -29,7 +29,7 @@ func (d *Dismissal) upholds(hash Hash) bool {
 	return found
 }
 
-// A Removal, by a signer, puts a node key out for good.
+// A Removal by a signer puts a node key out for good.
 type Removal struct{}
 
 func (*Removal) kind() Kind    { return KindRemoval }
