@@ -75,8 +75,7 @@ func (m *member) publish(ctx context.Context, settings *config.Config) {
 }
 
 func (p *publisher) held() *trust.Statement {
-	self := p.identity.Self()
-	return p.replica.Held(trust.Slot{Kind: trust.KindRecord, Subject: trust.Subject{Node: self}, Author: self})
+	return p.replica.Held(trust.RecordSlot(p.identity.Self()))
 }
 
 func recordIn(statement *trust.Statement) *trust.Record {

@@ -15,15 +15,16 @@ import (
 var ErrNotSaved = errors.New("the change is made, but could not be saved")
 
 // Say signs what decide returns and adds it, with nothing in between: a name
-// that decide finds free is still free when it is given away.
-func (r *Replica) Say(author ed25519.PrivateKey, decide func(*trust.View) ([]trust.Draft, error)) error {
+// that decide finds free is still free when it is given away. Enclosed statements
+// are added with them, and so cost the fleet no second round.
+func (r *Replica) Say(author ed25519.PrivateKey, decide func(*trust.View) ([]trust.Draft, error), enclosed ...*trust.Statement) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	drafts, err := decide(r.currentView())
 	if err != nil || len(drafts) == 0 {
 		return err
 	}
-	_, err = r.sign(author, drafts...)
+	_, err = r.sign(author, drafts, enclosed...)
 	return err
 }
 
@@ -35,21 +36,21 @@ func (r *Replica) Publish(draft trust.Draft) (*trust.Statement, error) {
 	if !r.set.IsMember(r.identity.Self()) {
 		return nil, nil
 	}
-	added, err := r.sign(r.identity.Key, draft)
+	added, err := r.sign(r.identity.Key, []trust.Draft{draft})
 	if len(added) == 0 {
 		return nil, err
 	}
 	return added[0], err
 }
 
-func (r *Replica) sign(author ed25519.PrivateKey, drafts ...trust.Draft) (added []*trust.Statement, err error) {
+func (r *Replica) sign(author ed25519.PrivateKey, drafts []trust.Draft, enclosed ...*trust.Statement) (added []*trust.Statement, err error) {
 	statements := make([]*trust.Statement, len(drafts))
 	for i, draft := range drafts {
 		if statements[i], err = r.set.Sign(author, draft, time.Now()); err != nil {
 			return nil, err
 		}
 	}
-	change, err := r.apply(statements)
+	change, err := r.apply(append(statements, enclosed...))
 	if change.Unauthorized > 0 {
 		return nil, trust.ErrUnauthorized
 	}

@@ -16,6 +16,9 @@ import (
 // maxAddresses bounds the addresses that one node can come by through asking.
 const maxAddresses = 64
 
+// maxAddressesEver bounds the lapsed grants that one node leaves in every store.
+const maxAddressesEver = 1024
+
 var (
 	errNotMember     = errors.New("the caller is not a member of this fleet")
 	errBarred        = errors.New("an operator took it from this node")
@@ -77,6 +80,9 @@ func (s *Signer) GrantAddresses(ctx context.Context, caller api.Caller, request 
 			}
 			if faults[i] == nil && held >= maxAddresses {
 				faults[i] = fmt.Errorf("the node already has %d addresses", maxAddresses)
+			}
+			if faults[i] == nil && node.GrantState(address) == 0 && len(node.Grants)+len(drafts) >= maxAddressesEver {
+				faults[i] = fmt.Errorf("the node has been through %d addresses; only an operator can give it more", maxAddressesEver)
 			}
 			switch {
 			case slices.Contains(node.Addresses, address):

@@ -36,6 +36,10 @@ func (s *Signer) Join(ctx context.Context, caller api.Caller, request api.JoinRe
 	if !found && !s.Replica.IsMember(gossip.PeerID(caller.Key)) {
 		return api.Welcome{}, hint.With(errors.New("the signer does not know this token"), newTokenHint)
 	}
+	var firstRecord []*trust.Statement
+	if record, err := s.Identity.Fleet.Verify(request.Record); err == nil && record.Slot() == trust.RecordSlot(caller.Key) {
+		firstRecord = append(firstRecord, record)
+	}
 	err = s.say(ctx, func(view *trust.View) ([]trust.Draft, error) {
 		if member := view.NodeByKey(caller.Key); member != nil {
 			return nil, checkRepeat(member, request)
@@ -47,13 +51,10 @@ func (s *Signer) Join(ctx context.Context, caller api.Caller, request api.JoinRe
 		// The use is on disk before the admission exists, so no crash gives a free one.
 		permit.UsedBy = append(permit.UsedBy, caller.Key)
 		return drafts, tokens.Update(s.Replica.Store(), map[token.Digest]Permit{digest: permit})
-	})
+	}, firstRecord...)
 	if err != nil {
 		s.Log.Warn("join refused", "from", caller.From, "token", digest.ID(), "error", err)
 		return api.Welcome{}, err
-	}
-	if len(request.Record) > 0 {
-		s.Replica.Merge(gossip.PeerID(caller.Key), [][]byte{request.Record})
 	}
 	s.Log.Info("node joined", "name", fmt.Sprintf("%.253s", request.Name), "key", caller.Key.String(), "from", caller.From, "token", digest.ID())
 	return api.Welcome{

@@ -62,11 +62,11 @@ func (s *Signer) View(ctx context.Context) (*trust.View, error) {
 	return nil, hint.With(errors.New("this node is not a signer"), "run this on a signer: %s", strings.Join(names, ", "))
 }
 
-func (s *Signer) say(ctx context.Context, decide func(*trust.View) ([]trust.Draft, error)) error {
+func (s *Signer) say(ctx context.Context, decide func(*trust.View) ([]trust.Draft, error), enclosed ...*trust.Statement) error {
 	if _, err := s.View(ctx); err != nil {
 		return err
 	}
-	return s.Replica.Say(s.Identity.Key, decide)
+	return s.Replica.Say(s.Identity.Key, decide, enclosed...)
 }
 
 // findNode takes a node's own name, or the start of its key as faults show it,

@@ -29,6 +29,9 @@ type Record struct {
 	unusableKeys int
 }
 
+// RecordSlot returns the slot of a node's record.
+func RecordSlot(node Key) Slot { return Slot{KindRecord, Subject{Node: node}, node} }
+
 func (*Record) kind() Kind    { return KindRecord }
 func (*Record) topic() string { return "" }
 
