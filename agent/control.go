@@ -2,9 +2,11 @@ package agent
 
 import (
 	"context"
+	"time"
 
 	"github.com/trustctl/trustctl/internal/control"
 	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/snapshot"
 )
 
 func (m *member) controlCalls() control.Mux {
@@ -19,7 +21,15 @@ func (m *member) controlCalls() control.Mux {
 	control.Handle(mux, control.RemoveNode, m.signer.RemoveNode)
 	control.Handle(mux, control.AddCAs, m.signer.AddCAs)
 	control.Handle(mux, control.RemoveCA, noReply(m.signer.RemoveCA))
+	control.Handle(mux, control.Export, noRequest(m.export))
 	return mux
+}
+
+func (m *member) export(ctx context.Context) ([]byte, error) {
+	if _, err := m.signer.View(ctx); err != nil {
+		return nil, err
+	}
+	return snapshot.Make(m.identity.Fleet, m.identity.Key, m.replica.Statements(), m.dns.Answers(), time.Now())
 }
 
 func noRequest[Reply any](handler func(context.Context) (Reply, error)) func(context.Context, rpc.None) (Reply, error) {

@@ -22,6 +22,7 @@ import (
 type hostSource struct {
 	local      bool
 	hostsFile  string
+	snapshot   snapshotSource
 	dnsServers []string
 }
 
@@ -30,7 +31,8 @@ func (s *hostSource) addFlags(command *cobra.Command) {
 	flags.BoolVar(&s.local, "local", false, "take this machine's host keys, and not the fleet's")
 	flags.StringVar(&s.hostsFile, "hosts", "", "take hosts from a YAML or JSON `FILE`, and not from the fleet")
 	flags.StringArrayVar(&s.dnsServers, "dns-server", nil, "ask this `HOST:PORT` in place of dns.servers (repeatable)")
-	command.MarkFlagsMutuallyExclusive("local", "hosts")
+	s.snapshot.addFlags(command)
+	command.MarkFlagsMutuallyExclusive("snapshot", "local", "hosts")
 }
 
 // loadedHosts is what a source holds.
@@ -51,9 +53,9 @@ func (a *app) loadHosts(ctx context.Context, source hostSource, settings *config
 		loaded.hosts, err = hosts.ReadFile(source.hostsFile)
 		return loaded, err
 	}
-	fleet, err := state.Load(ctx, datadir.Dir(settings.DataDir))
+	fleet, err := a.fleetFrom(ctx, source.snapshot)
 	if errors.Is(err, datadir.ErrNoFleet) {
-		return loaded, hint.With(err, "join a fleet, or name another source of hosts: --local or --hosts FILE")
+		return loaded, hint.With(err, "join a fleet, or name another source of hosts: --local, --hosts, --known-hosts or --snapshot")
 	}
 	if err != nil {
 		return loaded, err

@@ -16,6 +16,7 @@ import (
 
 func (a *app) renderCABundleCommand(out *output) *cobra.Command {
 	var files []string
+	var source snapshotSource
 	command := &cobra.Command{
 		Use:   "ca-bundle {NAME | --ca FILE...}",
 		Short: "A PEM bundle of CA certificates, from the fleet or from files",
@@ -26,7 +27,7 @@ func (a *app) renderCABundleCommand(out *output) *cobra.Command {
 			var certificates []*x509.Certificate
 			switch {
 			case len(args) == 1 && len(files) == 0:
-				certificates, err = a.fleetCAs(command.Context(), args[0])
+				certificates, err = a.fleetCAs(command.Context(), source, args[0])
 			case len(args) == 0 && len(files) > 0:
 				certificates, err = readCAFiles(files)
 			default:
@@ -43,13 +44,15 @@ func (a *app) renderCABundleCommand(out *output) *cobra.Command {
 		},
 	}
 	command.Flags().StringArrayVar(&files, "ca", nil, "take the CA certificates in `FILE`, and not the fleet's (repeatable)")
+	source.addFlags(command)
+	command.MarkFlagsMutuallyExclusive("ca", "snapshot")
 	return command
 }
 
-func (a *app) fleetCAs(ctx context.Context, name string) ([]*x509.Certificate, error) {
-	fleet, err := a.fleet(ctx)
+func (a *app) fleetCAs(ctx context.Context, source snapshotSource, name string) ([]*x509.Certificate, error) {
+	fleet, err := a.fleetFrom(ctx, source)
 	if errors.Is(err, datadir.ErrNoFleet) {
-		return nil, hint.With(err, "join a fleet, or build the bundle from files with --ca FILE")
+		return nil, hint.With(err, "join a fleet, or name another source of CAs: --ca or --snapshot")
 	}
 	if err != nil {
 		return nil, err

@@ -27,6 +27,7 @@ var (
 	SetNode     = rpc.Method[signer.NodeChange, []string]{Name: "node.set"}
 	RemoveNode  = rpc.Method[string, hostname.Name]{Name: "node.remove"}
 	AddCAs      = rpc.Method[signer.NewCAs, []string]{Name: "ca.add"}
+	Export      = rpc.Method[rpc.None, []byte]{Name: "export", MaxReplySize: maxStateSize}
 	RemoveCA    = rpc.Method[signer.CAReference, rpc.None]{Name: "ca.remove"}
 )
 

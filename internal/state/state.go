@@ -55,7 +55,7 @@ func Load(ctx context.Context, dir datadir.Dir) (*State, error) {
 	if len(refusals) > 0 {
 		return nil, refusals[0]
 	}
-	s := &State{View: viewOf(fleet, statements), Self: reply.Self, Answers: reply.Answers, Running: true, Alive: map[trust.Key]bool{}}
+	s := &State{View: trust.ViewOf(fleet, statements), Self: reply.Self, Answers: reply.Answers, Running: true, Alive: map[trust.Key]bool{}}
 	for _, key := range reply.Alive {
 		s.Alive[key] = true
 	}
@@ -81,7 +81,7 @@ func fromDisk(dir datadir.Dir) (*State, error) {
 	if !complete {
 		return nil, ErrIncomplete
 	}
-	return &State{View: viewOf(identity.Fleet, store.StatementsOf(entries)), Self: identity.Self(), Answers: answers}, nil
+	return &State{View: trust.ViewOf(identity.Fleet, store.StatementsOf(entries)), Self: identity.Self(), Answers: answers}, nil
 }
 
 func mendable(err error) error {
@@ -89,12 +89,6 @@ func mendable(err error) error {
 		return hint.With(err, "start the agent: it sets the store aside and syncs again")
 	}
 	return err
-}
-
-func viewOf(fleet trust.Fleet, statements []*trust.Statement) *trust.View {
-	set := trust.NewSet(fleet)
-	set.Merge(statements, nil)
-	return set.View()
 }
 
 // Hosts returns the view's nodes as hosts to render, and the name of self among

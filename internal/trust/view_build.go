@@ -38,6 +38,13 @@ func (s *Set) View() *View {
 	return b.View
 }
 
+// ViewOf returns the view of a set that holds these statements.
+func ViewOf(fleet Fleet, statements []*Statement) *View {
+	set := NewSet(fleet)
+	set.Merge(statements, nil)
+	return set.View()
+}
+
 type viewBuilder struct {
 	*View
 	admissions []claim

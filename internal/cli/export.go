@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/rpc"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	var out output
+	command := &cobra.Command{
+		Use:   "export",
+		Short: "Print a signed snapshot of the fleet's public state",
+		Long: `Print a snapshot of the fleet's public state, signed as a whole by this signer.
+
+It holds no secret. A laptop or a CI job that knows the fleet's ID can render the
+fleet's files from a copy, wherever that copy was kept.`,
+		Example: `  trustctl export --output fleet.snapshot
+  trustctl render --snapshot fleet.snapshot --fleet "$FLEET_ID"`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			file, err := call(command.Context(), a, control.Export, rpc.None{})
+			if err != nil {
+				return err
+			}
+			return a.emit(command.Context(), &out, file, nil)
+		},
+	}
+	command.Flags().StringVarP(&out.path, "output", "o", "", "write to `FILE` and not to standard output")
+	return command
+}

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/snapshot"
+	"github.com/trustctl/trustctl/internal/state"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+// A snapshotSource is the flags that put a snapshot in place of this node's agent.
+type snapshotSource struct {
+	path, fleet string
+	maxAge      time.Duration
+}
+
+func (s *snapshotSource) addFlags(command *cobra.Command) {
+	command.Flags().StringVar(&s.path, "snapshot", "", "take the fleet from a `FILE` that export wrote; needs --fleet")
+	command.Flags().StringVar(&s.fleet, "fleet", "", "the fleet `ID` that the snapshot must have")
+	durationFlag(command, &s.maxAge, "max-age", "refuse a snapshot that is older than this")
+}
+
+// fleetFrom returns the snapshot if one is named, and otherwise what this node knows.
+func (a *app) fleetFrom(ctx context.Context, source snapshotSource) (*state.State, error) {
+	if source == (snapshotSource{}) {
+		return a.fleet(ctx)
+	}
+	return a.openSnapshot(source)
+}
+
+func (a *app) openSnapshot(source snapshotSource) (*state.State, error) {
+	const whereID = `"trustctl status" on a node shows the ID; get it another way than the snapshot, since it is what vouches for that`
+	var id trust.FleetID
+	if source.path == "" {
+		return nil, usage(errors.New("--fleet and --max-age need --snapshot FILE"))
+	}
+	if source.fleet == "" {
+		return nil, usage(hint.With(errors.New("--snapshot needs --fleet ID"), whereID))
+	}
+	if err := id.UnmarshalText([]byte(strings.TrimSpace(source.fleet))); err != nil {
+		return nil, usage(hint.With(fmt.Errorf("--fleet is not a fleet ID: %w", err), whereID))
+	}
+	name, text, err := a.readText(source.path, snapshot.MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := snapshot.Open([]byte(text), id)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	made := fmt.Sprintf("made %s, at %s", relative(opened.Made), opened.Made.UTC().Format(time.RFC3339))
+	if source.maxAge > 0 && time.Since(opened.Made).Abs() > source.maxAge {
+		return nil, hint.With(fmt.Errorf("%s: the snapshot was %s, which --max-age does not allow", name, made),
+			`make a new one with "trustctl export" on a signer`)
+	}
+	a.note("snapshot of %s, %s", count(len(opened.Nodes), "node"), made)
+	return &state.State{View: opened.View, Answers: opened.Answers}, nil
+}
