@@ -12,6 +12,7 @@ const (
 	// signer's removal can undo what that signer did.
 	ShelfLife = 30 * 24 * time.Hour
 
+	firstSyncGrace     = 2 * time.Second
 	saveRetryInterval  = 2 * time.Second
 	shelfCheckInterval = time.Hour
 	refusalLogInterval = 10 * time.Second

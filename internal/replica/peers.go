@@ -70,9 +70,21 @@ func (r *Replica) IsMember(peer gossip.PeerID) bool {
 	return r.set.IsMember(trust.Key(peer))
 }
 
-// Synced notes a finished sync with a complete peer.
-func (r *Replica) Synced(gossip.PeerID) {
-	_ = r.MarkComplete() // As in Merge.
+// Synced notes a finished sync with a complete peer. Only a signer is taken at
+// its word at once. Any other member may have held statements back, so the syncs
+// that run beside its own get a moment to finish.
+func (r *Replica) Synced(peer gossip.PeerID) {
+	if r.complete.Load() {
+		return
+	}
+	r.reading.RLock()
+	bySigner := r.set.IsSigner(trust.Key(peer))
+	r.reading.RUnlock()
+	if bySigner {
+		_ = r.MarkComplete() // As in Merge.
+	} else {
+		r.firstSync.Do(func() { close(r.syncedOnce) })
+	}
 }
 
 // Complete reports whether the set has ever held all that a peer held.

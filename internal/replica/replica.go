@@ -21,12 +21,14 @@ import (
 
 // A Replica is safe for concurrent use.
 type Replica struct {
-	identity *datadir.Identity
-	store    *store.Store
-	log      *slog.Logger
-	complete atomic.Bool
-	refusals refusals
-	throttle throttle
+	identity   *datadir.Identity
+	store      *store.Store
+	log        *slog.Logger
+	complete   atomic.Bool
+	refusals   refusals
+	firstSync  sync.Once
+	syncedOnce chan struct{}
+	throttle   throttle
 
 	// writing is held from a merge until it is saved, so that no view, and so no
 	// file, is ever ahead of the disk while the disk works.
@@ -70,7 +72,7 @@ func load(dir datadir.Dir, identity *datadir.Identity, log *slog.Logger) (*Repli
 		db.Close()
 		return nil, err
 	}
-	r := &Replica{identity: identity, store: db, log: log, set: trust.NewSet(identity.Fleet), changed: make(chan struct{})}
+	r := &Replica{identity: identity, store: db, log: log, set: trust.NewSet(identity.Fleet), changed: make(chan struct{}), syncedOnce: make(chan struct{})}
 	r.throttle.wake = make(chan struct{}, 1)
 	r.complete.Store(complete)
 	r.set.Merge(store.StatementsOf(entries), nil)

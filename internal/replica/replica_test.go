@@ -102,7 +102,9 @@ func TestADamagedStoreIsSetAside(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := tt.Dir(t)
 			r := open(dir, credentials...)
-			r.Synced(gossip.PeerID{})
+			if err := r.MarkComplete(); err != nil {
+				t.Fatal(err)
+			}
 			r.Close()
 			if err := os.WriteFile(dir.Store(), damage(tt.Must(os.ReadFile(dir.Store()))), 0o600); err != nil {
 				t.Fatal(err)

@@ -5,17 +5,22 @@ import (
 	"time"
 )
 
-// Run applies delayed statements, retries a failed save and clears the shelf,
-// until ctx ends.
+// Run ends the grace of a first sync, applies delayed statements, retries a
+// failed save and clears the shelf, until ctx ends.
 func (r *Replica) Run(ctx context.Context) {
 	retry, shelf := time.NewTicker(saveRetryInterval), time.NewTicker(shelfCheckInterval)
 	defer retry.Stop()
 	defer shelf.Stop()
-	var nextTurn <-chan time.Time
+	var nextTurn, graceOver <-chan time.Time
+	syncedOnce := r.syncedOnce
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-syncedOnce:
+			syncedOnce, graceOver = nil, time.After(firstSyncGrace)
+		case <-graceOver:
+			_ = r.MarkComplete() // save has logged the error, and a later turn retries.
 		case <-r.throttle.wake:
 			if nextTurn == nil {
 				nextTurn = time.After(time.Second / recordsPerSecond)

@@ -32,7 +32,9 @@ func newFixture(t *testing.T, known ...*trust.Statement) fixture {
 	identity, log := self.Identity(tt.Root.Appoints(self), self.Admits(self, 1, "signer")), slog.New(slog.DiscardHandler)
 	r := tt.Must(replica.Open(tt.Dir(t), identity, log))
 	t.Cleanup(func() { r.Close() })
-	r.Synced(gossip.PeerID{})
+	if err := r.MarkComplete(); err != nil {
+		t.Fatal(err)
+	}
 	f := fixture{&Signer{Identity: identity, Replica: r, Addresses: []string{"192.0.2.9:1"}, CaughtUp: func(context.Context) {}, Log: log}, t}
 	f.hear(known...)
 	return f
