@@ -1,0 +1,114 @@
+// Package sshclient asks this machine's OpenSSH client how it would check a
+// host's key. It connects to nothing, and knows nothing of fleets.
+package sshclient
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/hint"
+)
+
+// ConfigVariable names a file that ssh reads in place of its own, as with -F.
+const ConfigVariable = "TRUSTCTL_SSH_CONFIG"
+
+// DefaultPort is the port for which known_hosts has bare names.
+const DefaultPort = 22
+
+// patience bounds one run: a Match exec line can start anything.
+const patience = 20 * time.Second
+
+// Settings are what ssh would use to check one host.
+type Settings struct {
+	// Assumed means that there is no ssh program, and these are its stock defaults.
+	Assumed bool
+	// Hostname and Port are where ssh would connect.
+	Hostname     string
+	Port         uint16
+	HostKeyAlias string
+	// LookupName and LookupPort are what ssh seeks in known_hosts. A HostKeyAlias
+	// is sought without a port, which is to say with DefaultPort.
+	LookupName string
+	LookupPort uint16
+
+	GlobalKnownHostsFiles []string
+	UserKnownHostsFiles   []string
+	RevokedHostKeys       string // empty if none
+	KnownHostsCommand     string // empty if none
+	// HostKeyAlgorithms is nil when Assumed.
+	HostKeyAlgorithms     []string
+	StrictHostKeyChecking Strictness
+	VerifyHostKeyDNS      bool
+	// NoHostAuthenticationForLocalhost turns all checks off for loopback.
+	NoHostAuthenticationForLocalhost bool
+}
+
+// Strictness is a value of StrictHostKeyChecking.
+type Strictness string
+
+// What ssh does with a key that it does not know.
+const (
+	StrictYes       Strictness = "yes"
+	StrictAsk       Strictness = "ask"
+	StrictAcceptNew Strictness = "accept-new"
+	StrictNo        Strictness = "no"
+)
+
+// Query runs "ssh -G" for host, which may be user@host. Port 0 leaves the port
+// to ssh's configuration.
+func Query(ctx context.Context, host string, port uint16) (Settings, error) {
+	if host == "" || strings.HasPrefix(host, "-") {
+		return Settings{}, fmt.Errorf("%.80q is not a host", host)
+	}
+	args := []string{"-G", "-T"}
+	if path := os.Getenv(ConfigVariable); path != "" {
+		args = append(args, "-F", path)
+	}
+	if port != 0 {
+		args = append(args, "-p", strconv.Itoa(int(port)))
+	}
+	output, err := run(ctx, "", "ssh", append(args, "--", host)...)
+	if errors.Is(err, exec.ErrNotFound) {
+		return stock(host, port), nil
+	}
+	if err != nil {
+		return Settings{}, hint.With(err, `mend ssh's configuration until "ssh -G %s" works`, host)
+	}
+	return parse(output)
+}
+
+func stock(host string, port uint16) Settings {
+	name := strings.ToLower(host[strings.LastIndex(host, "@")+1:])
+	port = cmp.Or(port, DefaultPort)
+	return Settings{
+		Assumed: true, Hostname: name, Port: port, LookupName: name, LookupPort: port,
+		GlobalKnownHostsFiles: paths("/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2"),
+		UserKnownHostsFiles:   paths("~/.ssh/known_hosts ~/.ssh/known_hosts2"),
+		StrictHostKeyChecking: StrictAsk,
+	}
+}
+
+// run returns what a program printed, even if it failed.
+func run(ctx context.Context, input, program string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(input), &stderr, time.Second
+	output, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w", program, args[0], cmp.Or(ctx.Err(), err))
+		if said := strings.Join(strings.Fields(stderr.String()), " "); said != "" {
+			err = fmt.Errorf("%w: %.500s", err, said)
+		}
+	}
+	return string(output), err
+}
