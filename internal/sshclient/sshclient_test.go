@@ -74,3 +74,19 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func FuzzParseKeyList(f *testing.F) {
+	f.Add("# retired\n\n ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA old\r\n")
+	f.Add("ssh-ed25519-cert-v01@openssh.com AAAA\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		revoked, err := parseKeyList("list", text)
+		if err != nil && !strings.Contains(err.Error(), "list:") {
+			t.Errorf("no file and line in %v", err)
+		}
+		for key := range revoked {
+			if key.Type() == "" {
+				t.Error("an empty key is revoked")
+			}
+		}
+	})
+}
