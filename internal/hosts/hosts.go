@@ -11,6 +11,7 @@ import (
 	"net/netip"
 
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/knownhosts"
 	"github.com/trustctl/trustctl/internal/sshkey"
 	"github.com/trustctl/trustctl/render"
 )
@@ -28,8 +29,23 @@ type Host struct {
 // A Result is the content of a known_hosts file. It shares memory with the
 // plan and its source, and must not be changed.
 type Result struct {
-	Entries  []Entry // sorted by host
-	Warnings []string
+	// Entries are sorted by host. A host has several if its ports or names
+	// differ in their keys.
+	Entries []Entry
+	// Lines belong to no one host, and follow the entries as they are: markers,
+	// patterns, hashed names and lone addresses.
+	Lines []Line
+	// Contests are the names that hosts went without. See also Shared.
+	Contests []Contest
+	// UnattachedAliases are those of known_hosts.aliases that no host has.
+	UnattachedAliases []hostname.Name
+	Warnings          []string
+}
+
+// A Line is written as it is, whatever the target.
+type Line struct {
+	knownhosts.Line
+	Origin Origin
 }
 
 // An Entry is a host that gets lines.

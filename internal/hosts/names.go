@@ -19,6 +19,7 @@ func (p *Plan) addGivenNames(h *planned) {
 			return false
 		case static:
 			p.warnings.add("%s does not get the name %s: that is a static host", h.Name, name)
+			p.contests = append(p.contests, Contest{Name: string(name), Reason: ListedName, Hosts: []hostname.Name{h.Name}, Owner: name})
 			return false
 		case p.owners[name] == name:
 			p.warnings.add("%s is also listed under the name of host %s, so its keys pass for that host", h.Name, name)
@@ -45,7 +46,7 @@ func (p *Plan) addShortNames() error {
 	type claim struct {
 		short, long hostname.Name
 		host        *planned
-		rival       *planned // a second host that would have the short name
+		hosts       []hostname.Name // all that would have the short name, once a second would
 	}
 	claims := make([]claim, 0, len(p.hosts))
 	index := make(map[hostname.Name]int, len(p.hosts))
@@ -71,16 +72,25 @@ func (p *Plan) addShortNames() error {
 			if at, claimed := index[short]; !claimed {
 				index[short] = len(claims)
 				claims = append(claims, claim{short: short, long: long, host: h})
-			} else if c := &claims[at]; c.host != h && c.rival == nil {
-				c.rival = h
+			} else if c := &claims[at]; c.host != h {
+				if c.hosts == nil {
+					c.hosts = []hostname.Name{c.host.Name}
+				}
+				c.hosts = append(c.hosts, h.Name)
 			}
 		}
 	}
 	for _, c := range claims {
+		contest := Contest{Name: string(c.short), Reason: ShortName, Hosts: slices.Compact(c.hosts)}
 		if owner, taken := p.otherOwner(c.short, c.host); taken {
 			p.warnings.add("%s does not get the short name %s: that name belongs to %s", c.host.Name, c.short, owner)
-		} else if c.rival != nil {
-			p.warnings.add("the short name %s goes to no host: %s and %s would share it", c.short, c.host.Name, c.rival.Name)
+			if contest.Owner = owner; c.hosts == nil {
+				contest.Hosts = []hostname.Name{c.host.Name}
+			}
+			p.contests = append(p.contests, contest)
+		} else if c.hosts != nil {
+			p.warnings.add("the short name %s goes to no host: %s and %s would share it", c.short, c.host.Name, contest.Hosts[1])
+			p.contests = append(p.contests, contest)
 		} else {
 			c.host.names = append(c.host.names, Name{Text: string(c.short), Reason: ShortName, Via: string(c.long)})
 		}

@@ -23,6 +23,8 @@ type Plan struct {
 	// owners holds a host for each name that was given rather than derived,
 	// whether or not that host is written.
 	owners    map[hostname.Name]hostname.Name
+	omissions map[hostname.Name]string
+	contests  []Contest
 	warnings  warnings
 	undecided int
 }
@@ -42,7 +44,7 @@ func NewPlan(source []Host, self hostname.Name, settings config.KnownHosts) (*Pl
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{rules: r, owners: make(map[hostname.Name]hostname.Name, len(source))}
+	p := &Plan{rules: r, owners: make(map[hostname.Name]hostname.Name, len(source)), omissions: map[hostname.Name]string{}}
 	p.gather(source)
 	if err := p.pick(); err != nil {
 		return nil, err
@@ -129,6 +131,7 @@ func (p *Plan) pick() error {
 		case static:
 			h.Host = Host{Name: h.Name}
 		default:
+			p.omissions[h.Name] = notTargeted
 			continue
 		}
 		if static {
@@ -160,6 +163,7 @@ func (p *Plan) test(target match.Target, name hostname.Name, host *Host) (bool, 
 func (p *Plan) dropKeyless() {
 	p.hosts = slices.DeleteFunc(p.hosts, func(h planned) bool {
 		if len(h.Keys) == 0 {
+			p.omissions[h.Name] = noKeys
 			p.warnings.add("%s has no host keys, so it gets no line", h.Name)
 		}
 		return len(h.Keys) == 0

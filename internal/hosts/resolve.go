@@ -34,6 +34,8 @@ func (p *Plan) Resolve(addresses func(hostname.Name) []netip.Addr) Result {
 		addresses: addresses,
 		aliasesAt: map[string][]hostname.Name{},
 		resolved:  map[string]bool{},
+		attached:  map[hostname.Name]bool{},
+		contests:  slices.Clone(p.contests),
 		warnings:  warnings{slices.Clone(p.warnings.texts), p.warnings.dropped},
 	}
 	if slices.ContainsFunc(p.hosts, func(h planned) bool { return p.wantsAddresses(&h) }) {
@@ -50,7 +52,13 @@ func (p *Plan) Resolve(addresses func(hostname.Name) []netip.Addr) Result {
 		h := &p.hosts[i]
 		entries[i] = Entry{Host: h.Name, Origin: h.origin, Names: r.namesOf(h), Keys: h.Keys, Ports: h.Ports}
 	}
-	return Result{Entries: entries, Warnings: r.warnings.list()}
+	result := Result{Entries: entries, Contests: r.contests, Warnings: r.warnings.list()}
+	for _, alias := range p.aliases {
+		if !r.attached[alias] {
+			result.UnattachedAliases = append(result.UnattachedAliases, alias)
+		}
+	}
+	return result
 }
 
 type resolution struct {
@@ -58,6 +66,8 @@ type resolution struct {
 	addresses func(hostname.Name) []netip.Addr
 	aliasesAt map[string][]hostname.Name // by address, in their configured order
 	resolved  map[string]bool            // the aliases that have an address
+	attached  map[hostname.Name]bool     // the aliases that a host has
+	contests  []Contest
 	warnings  warnings
 	scratch   []Name
 }
@@ -72,6 +82,7 @@ func (r *resolution) namesOf(h *planned) []Name {
 	for _, name := range h.names {
 		if name.Reason == ShortName && r.leadsElsewhere(name.Text, found) {
 			r.warnings.add("%s does not get the short name %s: that is an alias for another address", h.Name, name.Text)
+			r.lose(h, name.Text, ShortName, "")
 			continue
 		}
 		names = append(names, name)
@@ -88,17 +99,24 @@ func (r *resolution) namesOf(h *planned) []Name {
 				}
 			}
 			if seen[string(alias)] {
+				r.attached[alias] = r.attached[alias] || slices.ContainsFunc(names, func(n Name) bool { return n.Text == string(alias) })
 				continue
 			}
 			seen[string(alias)] = true
 			if owner, taken := r.plan.otherOwner(alias, h); taken {
 				r.warnings.add("%s does not get the alias %s: that name belongs to %s", h.Name, alias, owner)
+				r.lose(h, string(alias), Alias, owner)
 				continue
 			}
+			r.attached[alias] = true
 			names = append(names, Name{Text: string(alias), Reason: Alias, Via: address.Text})
 		}
 	}
 	return names
+}
+
+func (r *resolution) lose(h *planned, name string, reason Reason, owner hostname.Name) {
+	r.contests = append(r.contests, Contest{Name: name, Reason: reason, Hosts: []hostname.Name{h.Name}, Owner: owner})
 }
 
 // leadsElsewhere reports whether name is an alias that resolves, but to none of
