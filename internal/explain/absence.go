@@ -1,0 +1,102 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+// noteAbsence says why the source has no keys for the name and port, if it has
+// none, and who else lays claim to the name.
+func (q *inquiry) noteAbsence(listed bool) {
+	contested := q.noteContest()
+	if listed {
+		return
+	}
+	for _, host := range q.Hosts {
+		q.find("other-port", "", "%s is listed on port %s, not on %d", host.Name, commaList(host.Ports), q.ssh.LookupPort)
+	}
+	if len(q.Hosts) > 0 {
+		return
+	}
+	name := hostname.Name(q.ssh.LookupName)
+	address, notAddress := netip.ParseAddr(q.ssh.LookupName)
+	var holder *trust.Node
+	if view := q.source.View; view != nil {
+		holder = cmp.Or(view.NodeByName(name), view.NodeByAddress(address))
+	}
+	switch {
+	case q.source.Plan.Omission(name) != "":
+		q.noteOmission(name, string(name))
+	case contested:
+	case holder != nil && q.source.Plan.Omission(holder.Name) != "":
+		q.noteOmission(holder.Name, fmt.Sprintf("%s belongs to %s, which", name, holder.Name))
+	case holder != nil:
+		q.find("left-out", "see omit_ip_address, static and salt_ssh under known_hosts",
+			"%s belongs to %s, but the settings keep it from that host's lines", name, holder.Name)
+	case slices.Contains(q.source.Result.UnattachedAliases, name):
+		q.find("left-out", "", "%s is in known_hosts.aliases, but resolves to no address of a host that is written", name)
+	case notAddress == nil:
+		q.find("not-listed", "", "no host that is written from %s has the address %s", q.source.Name, name)
+	case q.noteShortName():
+	case q.source.View != nil:
+		q.find("not-admitted", `check the spelling, or admit it with "trustctl token create" and "trustctl join"`,
+			"%s is not admitted: no node of the fleet has that name", name)
+	default:
+		q.find("not-listed", "", "%s has no host named %s", q.source.Name, name)
+	}
+}
+
+func (q *inquiry) noteOmission(host hostname.Name, subject string) {
+	q.find("left-out", "", "%s gets no line: %s", subject, q.source.Plan.Omission(host))
+}
+
+// noteShortName reports a host that is written under its long name alone.
+func (q *inquiry) noteShortName() (found bool) {
+	for _, entry := range q.source.Result.Entries {
+		if entry.Host.Short() == q.ssh.LookupName {
+			q.find("left-out", "use the full name, or have known_hosts.hostnames cover the host",
+				"%s is written without its short name %s", entry.Host, q.ssh.LookupName)
+			return true
+		}
+	}
+	return false
+}
+
+// noteContest reports the hosts that have a claim to the name and do not hold it.
+func (q *inquiry) noteContest() (contested bool) {
+	for _, contest := range q.source.Result.Contests {
+		if contest.Name == q.ssh.LookupName {
+			contested = true
+			q.find("contested", "use the host's full name", "%s is contested: it goes to %s, and not to %s",
+				contest.Name, cmp.Or(string(contest.Owner), "no host"), commaList(contest.Hosts))
+		}
+	}
+	view, name := q.source.View, hostname.Name(q.ssh.LookupName)
+	if view == nil {
+		return contested
+	}
+	const remedy = `see both with "trustctl nodes", and remove or rename the wrong one on a signer`
+	holder := view.NodeByName(name)
+	for _, node := range slices.Concat(view.Nodes, view.Displaced) {
+		if node == holder || !claims(node, name) {
+			continue
+		}
+		contested = true
+		if holder != nil {
+			q.find("contested", remedy, "the name %s is contested: it went to node %s (%s), not to node %s (%s)",
+				name, holder.Key, holder.Name, node.Key, node.Name)
+		} else {
+			q.find("contested", remedy, "%s is a name of node %s, which gets no lines: its own name %s is contested", name, node.Key, node.Name)
+		}
+	}
+	return contested
+}
+
+func claims(node *trust.Node, name hostname.Name) bool {
+	return node.Name == name || slices.Contains(node.Admission.Names, name)
+}
