@@ -17,15 +17,25 @@ var (
 	classEscaper = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `]`, `\]`, `^`, `\^`)
 )
 
-// compileGlob follows Python's fnmatch, which path.Match does not in its
-// classes. A glob that no host name could match is refused, as it would
+// compileNameGlob refuses a glob that no host name could match, as it would
 // silently pick nothing.
-func compileGlob(glob string) (predicate, error) {
+func compileNameGlob(glob string) (textTest, error) {
+	for _, token := range globToken.FindAllString(glob, -1) {
+		if token != "*" && token != "?" && token[0] != '[' && !nameToken.MatchString(token) {
+			return nil, hint.With(fmt.Errorf("no host name contains %q", token),
+				"a glob knows *, ? and [a-z]; other targets need a tgt_type, such as list, pcre, grain or compound")
+		}
+	}
+	return compileGlob(strings.TrimSuffix(glob, "."))
+}
+
+// compileGlob follows Python's fnmatch, which path.Match does not in its classes.
+func compileGlob(glob string) (textTest, error) {
 	if glob == "*" {
-		return func(Host) (bool, error) { return true, nil }, nil
+		return func(string) (bool, error) { return true, nil }, nil
 	}
 	var pattern strings.Builder
-	for _, token := range globToken.FindAllString(strings.ToLower(strings.TrimSuffix(glob, ".")), -1) {
+	for _, token := range globToken.FindAllString(strings.ToLower(glob), -1) {
 		switch {
 		case token == "*":
 			pattern.WriteString(".*")
@@ -37,16 +47,13 @@ func compileGlob(glob string) (predicate, error) {
 			pattern.WriteString("[^" + classEscaper.Replace(token[2:len(token)-1]) + "]")
 		case strings.HasPrefix(token, "["):
 			pattern.WriteString("[" + classEscaper.Replace(token[1:len(token)-1]) + "]")
-		case nameToken.MatchString(token):
-			pattern.WriteString(regexp.QuoteMeta(token))
 		default:
-			return nil, hint.With(fmt.Errorf("no host name contains %q", token),
-				"a glob knows *, ? and [a-z]; lists and regular expressions need a tgt_type of list or pcre")
+			pattern.WriteString(regexp.QuoteMeta(token))
 		}
 	}
 	re, err := regexp.Compile("^" + pattern.String() + "$")
 	if err != nil {
 		return nil, err
 	}
-	return func(h Host) (bool, error) { return re.MatchString(strings.ToLower(h.Name)), nil }, nil
+	return func(text string) (bool, error) { return re.MatchString(strings.ToLower(text)), nil }, nil
 }

@@ -4,6 +4,7 @@
 package match
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -20,6 +21,11 @@ const (
 	Glob Kind = "glob" // the whole name; * crosses dots and [!a] negates
 	PCRE Kind = "pcre" // a regular expression, anchored at the start only
 	List Kind = "list" // exact names, separated by commas
+
+	Grain     Kind = "grain"      // LABEL:GLOB
+	GrainPCRE Kind = "grain_pcre" // LABEL:PCRE
+	IPCIDR    Kind = "ipcidr"     // an address or a network, against the host's own addresses
+	Compound  Kind = "compound"   // the others, joined by not, and, or and parentheses
 )
 
 // ErrUnknownKind is wrapped by Compile's error for a Kind it does not know.
@@ -33,32 +39,67 @@ type Host struct {
 }
 
 // A Target is a compiled expression. It is safe for concurrent use.
-type Target struct{ test predicate }
+type Target struct {
+	test                      predicate
+	usesLabels, usesAddresses bool
+}
 
 type predicate func(Host) (bool, error)
 
+// A textTest is a pattern, for a name or for a label's value.
+type textTest func(string) (bool, error)
+
 // Compile checks an expression. The empty Kind means Glob.
 func Compile(kind Kind, expression string) (Target, error) {
-	var compile func(string) (predicate, error)
-	switch kind {
-	case Glob, "":
-		kind, compile = Glob, compileGlob
-	case PCRE:
-		compile = compilePCRE
-	case List:
-		compile = compileList
-	default:
-		return Target{}, hint.With(fmt.Errorf("%w %.40q", ErrUnknownKind, kind), "use glob, pcre or list")
-	}
-	if strings.TrimSpace(expression) == "" {
-		return Target{}, fmt.Errorf("the %s is empty", kind)
-	}
-	test, err := compile(strings.TrimSpace(expression))
+	var t Target
+	test, err := t.compile(cmp.Or(kind, Glob), strings.TrimSpace(expression))
 	if err != nil {
-		return Target{}, fmt.Errorf("%s %.80q: %w", kind, expression, err)
+		return Target{}, err
 	}
-	return Target{test}, nil
+	t.test = test
+	return t, nil
 }
+
+func (t *Target) compile(kind Kind, expression string) (test predicate, err error) {
+	switch kind {
+	case Glob:
+		test, err = onName(compileNameGlob(expression))
+	case PCRE:
+		test, err = onName(compilePCRE(expression))
+	case List:
+		test, err = compileList(expression)
+	case Grain:
+		t.usesLabels = true
+		test, err = compileGrain(expression, compileGlob)
+	case GrainPCRE:
+		t.usesLabels = true
+		test, err = compileGrain(expression, compilePCRE)
+	case IPCIDR:
+		t.usesAddresses = true
+		test, err = compileIPCIDR(expression)
+	case Compound:
+		test, err = t.compileCompound(expression)
+	default:
+		return nil, hint.With(fmt.Errorf("%w %.40q", ErrUnknownKind, kind), "use glob, pcre, list, grain, grain_pcre, ipcidr or compound")
+	}
+	if expression == "" {
+		return nil, fmt.Errorf("the %s is empty", kind)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s %.80q: %w", kind, expression, err)
+	}
+	return test, nil
+}
+
+func onName(test textTest, err error) (predicate, error) {
+	return func(h Host) (bool, error) { return test(h.Name) }, err
+}
+
+// UsesLabels reports whether the target asks about a host's labels.
+func (t Target) UsesLabels() bool { return t.usesLabels }
+
+// UsesAddresses reports whether the target asks about a host's addresses.
+func (t Target) UsesAddresses() bool { return t.usesAddresses }
 
 // Test reports whether the target picks h. It fails only when a regular
 // expression takes too long to decide.
