@@ -48,7 +48,7 @@ func (n *names) configure(settings config.DNS) error {
 
 func (n *names) run(ctx context.Context) {
 	var refreshing sync.WaitGroup
-	defer n.save()
+	defer n.save(sameHistory)
 	defer refreshing.Wait()
 	refreshing.Go(func() { n.Run(ctx) })
 	for {
@@ -56,21 +56,32 @@ func (n *names) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-n.Changed():
-			n.save()
+			n.save(sameAddresses)
 			n.changed.raise()
 			sleep(ctx, dnsSavePause)
 		}
 	}
 }
 
-// save writes only the answers whose addresses differ from those on disk, so
-// that a refresh which finds nothing new costs no write.
-func (n *names) save() {
+// sameAddresses decides while the agent runs, so that a refresh which finds
+// nothing new costs no write.
+func sameAddresses(a, b resolve.Answer) bool { return slices.Equal(a.Addresses, b.Addresses) }
+
+// sameHistory decides when it stops, so that restarts do not prolong the life
+// of an address that a rotating name has lost.
+func sameHistory(a, b resolve.Answer) bool {
+	return sameAddresses(a, b) && a.Rotating == b.Rotating && slices.Equal(a.Missed, b.Missed)
+}
+
+// save writes the answers that are not the same as those on disk.
+func (n *names) save(same func(a, b resolve.Answer) bool) {
 	answers := n.Answers()
 	changed := map[hostname.Name]resolve.Answer{}
 	for name, answer := range answers {
-		if old, ok := n.saved[name]; !ok || !slices.Equal(old.Addresses, answer.Addresses) {
+		if old, ok := n.saved[name]; !ok || !same(old, answer) {
 			changed[name] = answer
+		} else {
+			answers[name] = old
 		}
 	}
 	var gone []hostname.Name

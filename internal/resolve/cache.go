@@ -196,7 +196,7 @@ func (c *Cache) refresh(ctx context.Context, due dueNames) {
 func cloneAnswers(answers map[hostname.Name]Answer) map[hostname.Name]Answer {
 	clone := make(map[hostname.Name]Answer, len(answers))
 	for name, answer := range answers {
-		answer.Addresses = slices.Clone(answer.Addresses)
+		answer.Addresses, answer.Missed = slices.Clone(answer.Addresses), slices.Clone(answer.Missed)
 		clone[name] = answer
 	}
 	return clone

@@ -81,8 +81,9 @@ func merge(earlier Answer, source string, v4, v6 family) result {
 		return result{Answer: earlier, err: v4.err}
 	}
 	addresses := slices.Concat(v4.addresses, v6.addresses)
+	failed := func(addr netip.Addr) bool { return addr.Is4() && v4.err != nil || addr.Is6() && v6.err != nil }
 	for _, addr := range earlier.Addresses {
-		if addr.Is4() && v4.err != nil || addr.Is6() && v6.err != nil {
+		if failed(addr) && !earlier.missed(addr) {
 			addresses = append(addresses, addr)
 		}
 	}
@@ -98,11 +99,12 @@ func merge(earlier Answer, source string, v4, v6 family) result {
 			ttl = min(ttl, f.ttl)
 		}
 	}
-	return result{
-		Answer:   Answer{Addresses: slices.Compact(addresses), Expires: time.Now().Add(max(ttl, minTTL)), Source: source},
-		answered: true,
-		err:      cmp.Or(v4.err, v6.err),
+	ttl = max(ttl, minTTL)
+	answer := Answer{Addresses: slices.Compact(addresses), Expires: time.Now().Add(ttl), Source: source}
+	if len(addresses) > 0 {
+		answer.steady(earlier, ttl, failed)
 	}
+	return result{Answer: answer, answered: true, err: cmp.Or(v4.err, v6.err)}
 }
 
 // follow walks CNAMEs to the addresses, and asks again where a reply stops

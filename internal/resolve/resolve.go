@@ -1,6 +1,6 @@
 // Package resolve finds the addresses of names in DNS and keeps them fresh. Only
-// NXDOMAIN or an empty answer takes an address away; any failure leaves the last
-// good one. It knows nothing of keys, and does not store what it learns.
+// an answer takes an address away, and any failure leaves the last good one.
+// It knows nothing of keys, and does not store what it learns.
 package resolve
 
 import (
@@ -29,6 +29,10 @@ type Answer struct {
 	Expires time.Time `cbor:"2,keyasint"`
 	// Source is the name, with any search domain, that had the addresses.
 	Source string `cbor:"3,keyasint,omitempty"`
+	// Missed holds the addresses that recent answers have left out.
+	Missed []Miss `cbor:"4,keyasint,omitempty"`
+	// Rotating is for how many more answers Addresses includes those of Missed.
+	Rotating int `cbor:"5,keyasint,omitempty"`
 }
 
 // A Resolver asks a list of DNS servers. It is safe for concurrent use.

@@ -66,6 +66,9 @@ func TestRecords(t *testing.T) {
 web 100 A 192.0.2.2
 web 100 A 192.0.2.1
 web 100 A 127.0.1.1
+web 100 A 127.0.0.1
+web 100 A 169.254.0.9
+web 200 AAAA fe80::1
 web 200 AAAA 2001:db8::1
 www 50 CNAME Alias
 alias 100 CNAME web
@@ -233,7 +236,7 @@ func TestStoredFormIsFrozen(t *testing.T) {
 	if got := hex.EncodeToString(must(cbor.Marshal(want))); got != frozen {
 		t.Errorf("encoded as %s", got)
 	}
-	for _, sample := range []string{frozen, "a4" + frozen[2:] + "0480"} { // the second has a key from the future
+	for _, sample := range []string{frozen, "a4" + frozen[2:] + "1780"} { // the second has a key from the future
 		var got Answer
 		if err := cbor.Unmarshal(must(hex.DecodeString(sample)), &got); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("decoded %v, %v", got, err)
