@@ -88,7 +88,7 @@ type KnownHosts struct {
 // A Target picks hosts, as in Salt.
 type Target struct {
 	Expression string // empty: the setting's default
-	Type       string // glob, pcre or list; empty: glob
+	Type       string // glob, pcre, list, grain, grain_pcre, ipcidr or compound; empty: glob
 }
 
 // Hostnames adds the first label of a name, such as web-1 for web-1.example.org.
@@ -124,5 +124,6 @@ func Default() *Config {
 	}
 }
 
-// Warnings describes the settings that Load accepted but that have no effect.
+// Warnings describes the settings that Load accepted but that have no effect, or
+// less than they seem to.
 func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }

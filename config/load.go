@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/match"
 	"github.com/trustctl/trustctl/internal/yamlfile"
 )
 
@@ -34,13 +35,23 @@ func load(path, fallback string) (*Config, error) {
 	if optional {
 		path = fallback
 	}
-	root, err := yamlfile.Read(path, maxFileMiB)
+	text, err := yamlfile.ReadText(path, maxFileMiB)
 	if errors.Is(err, fs.ErrNotExist) {
 		if optional {
 			return Default(), nil
 		}
 		return nil, hint.With(err, "check --config and $TRUSTCTL_CONFIG")
 	}
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text)
+}
+
+// Parse is Load for text that is already in memory. The path is not read: it
+// names the text in errors, and is where relative paths start.
+func Parse(path string, text []byte) (*Config, error) {
+	root, err := yamlfile.Parse(path, text, maxFileMiB)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +66,18 @@ func load(path, fallback string) (*Config, error) {
 	if f := d.config.firstFault(); f != nil {
 		return nil, f.locate(root)
 	}
+	d.warnOfAddressTarget(d.config.KnownHosts.Target, root.Find("known_hosts", "target"))
+	d.warnOfAddressTarget(d.config.KnownHosts.Hostnames.Target, root.Find("known_hosts", "hostnames", "target"))
 	return d.config, nil
+}
+
+// warnOfAddressTarget is there because a host's line shows its addresses from
+// DNS, so that a target looks as if it should see them.
+func (d decoder) warnOfAddressTarget(t Target, at yamlfile.Value) {
+	if target, err := match.Compile(match.Kind(t.Type), t.Expression); err == nil && target.UsesAddresses() {
+		d.config.warnings = append(d.config.warnings, at.Errorf("only addresses granted by a signer count here, not those in DNS; "+
+			"hosts from a file or from salt_ssh have none, so pick those by name").Error())
+	}
 }
 
 // locate turns a fault into an error that names its line.

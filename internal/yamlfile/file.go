@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -20,36 +21,57 @@ import (
 // Read parses a file of at most maxMiB mebibytes. An empty file gives an empty
 // Value.
 func Read(path string, maxMiB int) (Value, error) {
-	limit := maxMiB << 20
-	tooLarge := fmt.Errorf("%s: larger than the limit of %d MiB", path, maxMiB)
-	file, err := os.Open(path)
+	text, err := ReadText(path, maxMiB)
 	if err != nil {
 		return Value{}, err
+	}
+	return Parse(path, text, maxMiB)
+}
+
+// ReadText returns the bytes of a file of at most maxMiB mebibytes.
+func ReadText(path string, maxMiB int) ([]byte, error) {
+	limit := maxMiB << 20
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && info.Size() > int64(limit) {
-		return Value{}, tooLarge
+		return nil, tooLarge(path, maxMiB)
 	}
 	// A pipe has no size to ask for.
 	text, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if err != nil {
-		return Value{}, err
-	}
 	if len(text) > limit {
-		return Value{}, tooLarge
+		return nil, tooLarge(path, maxMiB)
 	}
+	return text, err
+}
 
+// Parse is Read for text that is already in memory.
+func Parse(path string, text []byte, maxMiB int) (Value, error) {
+	limit := maxMiB << 20
+	if len(text) > limit {
+		return Value{}, tooLarge(path, maxMiB)
+	}
 	root, err := parse(path, text)
 	if err != nil {
 		return Value{}, err
 	}
 	if expandedSize(root.node, limit, map[*yaml.Node]int{}) > limit {
-		return Value{}, fmt.Errorf("%w once its YAML aliases are expanded", tooLarge)
+		return Value{}, fmt.Errorf("%w once its YAML aliases are expanded", tooLarge(path, maxMiB))
 	}
 	return root, nil
 }
 
+func tooLarge(path string, maxMiB int) error {
+	return fmt.Errorf("%s: larger than the limit of %d MiB", path, maxMiB)
+}
+
 func parse(path string, text []byte) (Value, error) {
+	// Text pasted from a web page has no-break spaces, which YAML takes for letters.
+	if utf8.Valid(text) {
+		text = bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))
+	}
 	// Some JSON writers escape the slashes in paths and base64, which the YAML
 	// parser refuses.
 	if bytes.Contains(text, []byte(`\/`)) && json.Valid(text) {

@@ -33,11 +33,22 @@ func (v Value) Line() int { return v.line }
 
 // Errorf returns an error that starts with the value's file, line and keys.
 func (v Value) Errorf(format string, args ...any) error {
-	err := fmt.Errorf(format, args...)
-	if v.path == "" {
-		return fmt.Errorf("%s:%d: %w", v.file, v.line, err)
+	return &placedError{v.file, v.path, v.line, fmt.Errorf(format, args...)}
+}
+
+type placedError struct {
+	file, path string
+	line       int
+	err        error
+}
+
+func (e *placedError) Unwrap() error { return e.err }
+
+func (e *placedError) Error() string {
+	if e.path == "" {
+		return fmt.Sprintf("%s:%d: %v", e.file, e.line, e.err)
 	}
-	return fmt.Errorf("%s:%d: %.300s: %w", v.file, v.line, printable.Line(v.path), err)
+	return fmt.Sprintf("%s:%d: %.300s: %v", e.file, e.line, printable.Line(e.path), e.err)
 }
 
 // Wrap is Errorf for an error that is complete. It returns nil for nil.
