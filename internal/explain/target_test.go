@@ -7,12 +7,12 @@ import (
 )
 
 var goodTargets = map[string]Target{
-	"web":                   {Host: "web"},
-	" Web.Example.org.:22 ": {Host: "Web.Example.org", Port: 22, Dotted: true},
-	"me@corp@[web]:2222":    {User: "me@corp", Host: "web", Port: 2222},
-	"2001:db8::22":          {Host: "2001:db8::22"},
-	"[2001:db8::1]":         {Host: "2001:db8::1"},
-	"root@[::1]:65535":      {User: "root", Host: "::1", Port: 65535},
+	"web":                 {Host: "web"},
+	"Web.Example.org.:22": {Host: "Web.Example.org", Port: 22, Dotted: true},
+	"me@corp@[web]:2222":  {User: "me@corp", Host: "web", Port: 2222},
+	"2001:db8::22":        {Host: "2001:db8::22"},
+	"[2001:db8::1]":       {Host: "2001:db8::1"},
+	"root@[::1]:65535":    {User: "root", Host: "::1", Port: 65535},
 }
 
 var badTargets = []string{

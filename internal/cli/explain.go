@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/internal/explain"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/hosts"
+	"github.com/trustctl/trustctl/internal/resolve"
+	"github.com/trustctl/trustctl/internal/sshclient"
+	"github.com/trustctl/trustctl/internal/state"
+)
+
+// explainDNSPatience bounds the wait for DNS, which the verdict does not need.
+const explainDNSPatience = 10 * time.Second
+
+func (a *app) explainCommand() *cobra.Command {
+	var source hostSource
+	command := &cobra.Command{
+		Use:   "explain HOST[:PORT]",
+		Short: "Say which keys ssh accepts for a host, and why",
+		Long: `Say which keys ssh accepts for a host, and where each name, address and key is from.
+
+The verdict comes from ssh's own settings and the files that it reads, yours included, so
+run this as the user who runs ssh. The host is not contacted. The exit status is 1 if ssh
+knows no key that it would accept. $TRUSTCTL_SSH_CONFIG names a file for "ssh -F".`,
+		Example: `  trustctl explain web-1.example.org
+  trustctl explain '[2001:db8::1]:2222' --json`,
+		Args: cobra.ExactArgs(1),
+	}
+	source.addFlags(command)
+	asJSON := jsonFlag(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		report, err := a.explain(command.Context(), args[0], source, sourceName(command))
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = a.printJSON(report)
+		} else {
+			_, err = io.WriteString(a.stdout, report.Text())
+		}
+		if err == nil && report.Verdict != explain.Accepted {
+			return errFound
+		}
+		return err
+	}
+	return command
+}
+
+const (
+	theFleet    = "the fleet"
+	theSnapshot = "the snapshot"
+)
+
+// sourceName says where the flags take hosts from, in words that fit a sentence.
+func sourceName(command *cobra.Command) string {
+	flags := command.Flags()
+	for _, flag := range []string{"hosts", "known-hosts"} {
+		if flags.Changed(flag) {
+			return flags.Lookup(flag).Value.String()
+		}
+	}
+	switch local, _ := flags.GetBool("local"); {
+	case local:
+		return "this machine's sshd"
+	case slices.ContainsFunc([]string{"snapshot", "fleet", "max-age"}, flags.Changed):
+		return theSnapshot
+	}
+	return theFleet
+}
+
+func (a *app) explain(ctx context.Context, host string, flags hostSource, name string) (explain.Report, error) {
+	target, err := explain.ParseTarget(host)
+	if err != nil {
+		return explain.Report{}, usage(err)
+	}
+	ssh, err := sshclient.Query(ctx, target.Destination(), target.Port)
+	if err != nil {
+		return explain.Report{}, err
+	}
+	source, err := a.explainSource(ctx, flags, name)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return explain.Report{}, err
+	}
+	return explain.Explain(ctx, target, ssh, source)
+}
+
+// explainSource fails on a source that the flags name. This node's own fleet may
+// be absent or closed to the user, and the verdict stands without it.
+func (a *app) explainSource(ctx context.Context, flags hostSource, name string) (source explain.Source, err error) {
+	ownFleet := name == theFleet
+	settings, err := a.config()
+	if ownFleet && errors.Is(err, fs.ErrPermission) {
+		return explain.Source{Err: err}, nil
+	}
+	if err != nil {
+		return source, err
+	}
+	if len(flags.dnsServers) > 0 {
+		settings.DNS.Servers = flags.dnsServers
+	}
+	resolver, err := resolve.New(settings.DNS.Servers)
+	if err != nil {
+		return source, usage(err)
+	}
+	var loaded loadedHosts
+	if ownFleet || name == theSnapshot {
+		var fleet *state.State
+		if fleet, err = a.fleetFrom(ctx, flags.snapshot); err == nil {
+			source.View, loaded.answers = fleet.View, fleet.Answers
+			loaded.hosts, loaded.self = state.Hosts(fleet.View, fleet.Self)
+		}
+	} else {
+		loaded, err = a.loadHosts(ctx, flags, settings)
+	}
+	if err != nil && ownFleet {
+		return explain.Source{Err: err}, nil
+	}
+	if err != nil {
+		return source, err
+	}
+	source.Name = name
+	if ownFleet && settings.KnownHosts.Enabled {
+		source.Path = settings.KnownHosts.Path
+	}
+	if source.Plan, err = hosts.NewPlan(loaded.hosts, loaded.self, settings.KnownHosts, loaded.lines...); err != nil {
+		return source, usage(err)
+	}
+	source.Result, source.DNSErr = resolveExpired(ctx, resolver, source.Plan, loaded.answers)
+	return source, nil
+}
+
+// resolveExpired keeps the answers that are still fresh, since the file was made
+// from those. Its result is usable even with an error.
+func resolveExpired(ctx context.Context, resolver *resolve.Resolver, plan *hosts.Plan, known map[hostname.Name]resolve.Answer) (hosts.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, explainDNSPatience)
+	defer cancel()
+	expired := slices.DeleteFunc(plan.Lookups(), func(name hostname.Name) bool { return known[name].Expires.After(time.Now()) })
+	found, err := resolver.LookupAll(ctx, expired, known)
+	return plan.Resolve(func(name hostname.Name) []netip.Addr {
+		if answer, ok := found[name]; ok {
+			return answer.Addresses
+		}
+		return known[name].Addresses
+	}), err
+}
