@@ -9,6 +9,7 @@ import (
 
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/knownhosts"
 	"github.com/trustctl/trustctl/internal/match"
 	"github.com/trustctl/trustctl/internal/sshkey"
 	"github.com/trustctl/trustctl/internal/yamlfile"
@@ -113,7 +114,7 @@ func (k KnownHosts) check(c checker) {
 	k.Hostnames.Target.check(c.at("hostnames"))
 	c.at("aliases").each(k.Aliases, checkName)
 	c.at("omit_ip_address").each(k.OmitIPAddress.Hosts, checkName)
-	checkByHost(c.at("static"), k.Static, checkKey)
+	checkStatic(c.at("static"), k.Static)
 	checkByHost(c.at("salt_ssh", "public_ssh_host_keys"), k.SaltSSH.Keys, checkKey)
 	checkByHost(c.at("salt_ssh", "public_ssh_host_names"), k.SaltSSH.Names, checkName)
 }
@@ -138,6 +139,28 @@ func checkByHost(c checker, byHost map[string][]string, check func(string) error
 		spellings[name] = host
 		c.at(host).report(err)
 		c.at(host).each(byHost[host], check)
+	}
+}
+
+func checkStatic(c checker, byHost map[string][]string) {
+	spellings := make(map[string]string, len(byHost))
+	for _, host := range slices.Sorted(maps.Keys(byHost)) {
+		// What a host may be depends on its keys' markers, so its faults come first
+		// only where no key has one.
+		marked := slices.ContainsFunc(byHost[host], func(key string) bool { return strings.HasPrefix(key, "@") })
+		marker, address, err := knownhosts.ParseStaticHost(host, knownhosts.None)
+		if err == nil && marker == knownhosts.None {
+			if other, repeated := spellings[address]; repeated {
+				c.at(host).report(hint.With(fmt.Errorf("%q is the same host", other), "merge the two, or delete one"))
+			}
+			spellings[address] = host
+		} else if !marked {
+			c.at(host).report(err)
+		}
+		c.at(host).each(byHost[host], func(key string) error {
+			_, err := knownhosts.ParseStatic(host, key)
+			return err
+		})
 	}
 }
 

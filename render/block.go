@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/knownhosts"
 )
 
-// Files on disk carry these markers, so they can never change.
 const (
-	beginMarker = "# BEGIN trustctl"
-	endMarker   = "# END trustctl"
+	beginMarker = knownhosts.BeginBlock
+	endMarker   = knownhosts.EndBlock
 )
 
 // ReplaceBlock returns existing with lines between the markers

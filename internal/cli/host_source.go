@@ -22,22 +22,27 @@ import (
 type hostSource struct {
 	local      bool
 	hostsFile  string
+	knownHosts string
 	snapshot   snapshotSource
 	dnsServers []string
+	// namesOnly spares DNS for a kind of file that has no addresses.
+	namesOnly bool
 }
 
 func (s *hostSource) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&s.local, "local", false, "take this machine's host keys, and not the fleet's")
 	flags.StringVar(&s.hostsFile, "hosts", "", "take hosts from a YAML or JSON `FILE`, and not from the fleet")
+	flags.StringVar(&s.knownHosts, "known-hosts", "", "take hosts from a known_hosts `FILE` or ssh-keyscan's output; - is standard input")
 	flags.StringArrayVar(&s.dnsServers, "dns-server", nil, "ask this `HOST:PORT` in place of dns.servers (repeatable)")
 	s.snapshot.addFlags(command)
-	command.MarkFlagsMutuallyExclusive("snapshot", "local", "hosts")
+	command.MarkFlagsMutuallyExclusive("snapshot", "local", "hosts", "known-hosts")
 }
 
 // loadedHosts is what a source holds.
 type loadedHosts struct {
 	hosts []hosts.Host
+	lines []hosts.Line // to pass through
 	self  hostname.Name
 	// answers are the last good ones from DNS, where the source has any.
 	answers map[hostname.Name]resolve.Answer
@@ -51,6 +56,10 @@ func (a *app) loadHosts(ctx context.Context, source hostSource, settings *config
 		// A machine without a usable name is just not among the hosts.
 		loaded.self, _ = machine.Name(settings.Node.Name)
 		loaded.hosts, err = hosts.ReadFile(source.hostsFile)
+		return loaded, err
+	case source.knownHosts != "":
+		loaded.self, _ = machine.Name(settings.Node.Name)
+		loaded.hosts, loaded.lines, err = a.readKnownHosts(source.knownHosts)
 		return loaded, err
 	}
 	fleet, err := a.fleetFrom(ctx, source.snapshot)
@@ -106,7 +115,10 @@ func (a *app) resolveHosts(ctx context.Context, source hostSource) (hosts.Result
 	if err != nil {
 		return hosts.Result{}, err
 	}
-	plan, err := hosts.NewPlan(loaded.hosts, loaded.self, settings.KnownHosts)
+	if source.namesOnly {
+		settings.KnownHosts.OmitIPAddress.All = true
+	}
+	plan, err := hosts.NewPlan(loaded.hosts, loaded.self, settings.KnownHosts, loaded.lines...)
 	if err != nil {
 		return hosts.Result{}, usage(err)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/trustctl/trustctl/internal/yamlfile"
 )
 
-// Limits on a hosts file. Those on one host bound its lines, whose size is the
+// Limits on a file of hosts. Those on one host bound its lines, whose size is the
 // product of its keys, names and ports.
 const (
 	maxFileMiB = 512
@@ -17,6 +17,7 @@ const (
 	maxKeys    = 64
 	maxNames   = 1024
 	maxPorts   = 64
+	maxParts   = 1024
 )
 
 // ReadFile reads hosts from YAML or JSON: a mapping from each host's name to its

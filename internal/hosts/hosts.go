@@ -9,11 +9,11 @@ package hosts
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/trustctl/trustctl/internal/hostname"
 	"github.com/trustctl/trustctl/internal/knownhosts"
 	"github.com/trustctl/trustctl/internal/sshkey"
-	"github.com/trustctl/trustctl/render"
 )
 
 // A Host is what the source of hosts says about one.
@@ -23,7 +23,10 @@ type Host struct {
 	Keys      []sshkey.Key    // the served one first
 	Ports     []uint16        // empty means 22
 	Labels    map[string]string
-	Addresses []netip.Addr // granted by signers
+	Addresses []netip.Addr // granted by signers, or listed in a known_hosts file
+
+	// parts, unless nil, say which of Keys go with which names and ports.
+	parts []part
 }
 
 // A Result is the content of a known_hosts file. It shares memory with the
@@ -91,6 +94,7 @@ const (
 	DNSAddress
 	GrantedAddress // whether or not DNS has it too
 	Alias
+	ListedAddress // beside its name in a known_hosts file
 )
 
 // Why returns the name's reason as a phrase.
@@ -104,29 +108,8 @@ func (n Name) Why() string {
 		DNSAddress:     "an address of the host's name in DNS",
 		GrantedAddress: "an address granted by a signer",
 		Alias:          "an alias that resolves to ",
+		ListedAddress:  "an address listed beside the host's name",
 	}[n.Reason] + n.Via
-}
-
-// KnownHosts returns the lines, without the markers of their block.
-func (r Result) KnownHosts() []byte {
-	hosts := make([]render.Host, len(r.Entries))
-	for i, entry := range r.Entries {
-		host := render.Host{
-			Names: make([]string, len(entry.Names)),
-			Keys:  make([][]byte, len(entry.Keys)),
-			Ports: entry.Ports,
-		}
-		for j, name := range entry.Names {
-			host.Names[j] = name.Text
-		}
-		for j, key := range entry.Keys {
-			host.Keys[j] = key.Wire()
-		}
-		hosts[i] = host
-	}
-	// NewPlan has already dropped, with a warning, all that render would refuse.
-	lines, _ := render.KnownHosts(hosts)
-	return lines
 }
 
 // maxWarnings keeps a fault that every host shares from flooding the log.
@@ -142,7 +125,9 @@ func (w *warnings) add(format string, args ...any) {
 		w.dropped++
 		return
 	}
-	w.texts = append(w.texts, fmt.Sprintf(format, args...))
+	if text := fmt.Sprintf(format, args...); !slices.Contains(w.texts, text) {
+		w.texts = append(w.texts, text)
+	}
 }
 
 func (w *warnings) list() []string {

@@ -11,13 +11,12 @@ import (
 // host's name takes only the keys that the settings pin to it.
 func (p *Plan) addGivenNames(h *planned) {
 	h.Names = distinct(h.Names, func(name hostname.Name) bool {
-		_, static := p.static[name]
 		switch {
 		case name == h.Name:
 		case !name.Valid():
 			p.warnings.add("%s does not get the name %.80q: it is not a valid host name", h.Name, name)
 			return false
-		case static:
+		case p.pinsName(name, h):
 			p.warnings.add("%s does not get the name %s: that is a static host", h.Name, name)
 			p.contests = append(p.contests, Contest{Name: string(name), Reason: ListedName, Hosts: []hostname.Name{h.Name}, Owner: name})
 			return false

@@ -2,11 +2,13 @@ package hosts
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
 	"github.com/trustctl/trustctl/config"
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/knownhosts"
 	"github.com/trustctl/trustctl/internal/match"
 	"github.com/trustctl/trustctl/internal/sshkey"
 )
@@ -23,6 +25,7 @@ type Plan struct {
 	// owners holds a host for each name that was given rather than derived,
 	// whether or not that host is written.
 	owners    map[hostname.Name]hostname.Name
+	lines     []Line
 	omissions map[hostname.Name]string
 	contests  []Contest
 	warnings  warnings
@@ -33,18 +36,20 @@ type planned struct {
 	Host
 	origin    Origin
 	saltNamed bool
+	listed    bool // from a known_hosts file
 	names     []Name
 }
 
 // NewPlan applies the settings to the source, which it neither changes nor
 // copies deeply. self may be empty. A fault in the settings is an error; a fault
-// in one host is a warning in the Result.
-func NewPlan(source []Host, self hostname.Name, settings config.KnownHosts) (*Plan, error) {
+// in one host is a warning in the Result. No setting applies to lines.
+func NewPlan(source []Host, self hostname.Name, settings config.KnownHosts, lines ...Line) (*Plan, error) {
 	r, err := newRules(settings, self)
 	if err != nil {
 		return nil, err
 	}
 	p := &Plan{rules: r, owners: make(map[hostname.Name]hostname.Name, len(source)), omissions: map[hostname.Name]string{}}
+	p.lines = slices.Concat(r.staticLines, lines)
 	p.gather(source)
 	if err := p.pick(); err != nil {
 		return nil, err
@@ -84,7 +89,7 @@ func (p *Plan) gather(source []Host) {
 		p.owners[host.Name] = host.Name
 		p.hosts = append(p.hosts, planned{Host: host})
 	}
-	for _, configured := range []map[hostname.Name][]sshkey.Key{p.saltKeys, p.static} {
+	for _, configured := range []iter.Seq[hostname.Name]{maps.Keys(p.saltKeys), maps.Keys(p.static)} {
 		for name := range configured {
 			if _, known := p.owners[name]; !known {
 				p.owners[name] = name
@@ -119,11 +124,12 @@ func (p *Plan) pick() error {
 		if err != nil {
 			return err
 		}
-		staticKeys, static := p.static[h.Name]
+		staticPorts, static := p.static[h.Name]
+		h.listed = h.parts != nil
 		switch {
 		case targeted:
 			if keys, ok := p.saltKeys[h.Name]; ok {
-				h.Keys, h.origin = keys, FromSaltSSH
+				h.replaceKeys(keys, FromSaltSSH)
 			}
 			if names := p.saltNames[h.Name]; len(names) > 0 {
 				h.Names, h.saltNamed = names, true
@@ -134,11 +140,18 @@ func (p *Plan) pick() error {
 			p.omissions[h.Name] = notTargeted
 			continue
 		}
-		if static {
-			h.Keys, h.origin = staticKeys, FromStatic
+		if keys, ok := staticPorts[knownhosts.DefaultPort]; ok {
+			h.replaceKeys(keys, FromStatic)
 		}
-		h.Keys = distinct(h.Keys, func(key sshkey.Key) bool { return key != sshkey.Key{} })
+		h.Keys = distinct(h.Keys, isKey)
 		h.Ports = distinct(h.Ports, func(port uint16) bool { return port != 0 })
+		if static {
+			for _, port := range slices.Sorted(maps.Keys(staticPorts)) {
+				if port != knownhosts.DefaultPort {
+					h.pin(port, staticPorts[port], FromStatic)
+				}
+			}
+		}
 		picked = append(picked, h)
 	}
 	if len(picked) == 0 && len(p.hosts) > 0 {
@@ -146,6 +159,16 @@ func (p *Plan) pick() error {
 	}
 	p.hosts = picked
 	return nil
+}
+
+// replaceKeys covers every port of a fleet host, which has one sshd. In a
+// known_hosts file another port may be another server, and keeps its keys.
+func (h *planned) replaceKeys(keys []sshkey.Key, origin Origin) {
+	if h.parts != nil {
+		h.pin(knownhosts.DefaultPort, keys, origin)
+	} else {
+		h.Keys, h.origin = keys, origin
+	}
 }
 
 func (p *Plan) test(target match.Target, name hostname.Name, host *Host) (bool, error) {
@@ -162,10 +185,11 @@ func (p *Plan) test(target match.Target, name hostname.Name, host *Host) (bool, 
 
 func (p *Plan) dropKeyless() {
 	p.hosts = slices.DeleteFunc(p.hosts, func(h planned) bool {
-		if len(h.Keys) == 0 {
+		keyless := len(h.allParts()) == 0
+		if keyless {
 			p.omissions[h.Name] = noKeys
 			p.warnings.add("%s has no host keys, so it gets no line", h.Name)
 		}
-		return len(h.Keys) == 0
+		return keyless
 	})
 }

@@ -40,19 +40,21 @@ func (p *Plan) Resolve(addresses func(hostname.Name) []netip.Addr) Result {
 	}
 	if slices.ContainsFunc(p.hosts, func(h planned) bool { return p.wantsAddresses(&h) }) {
 		for _, alias := range p.aliases {
-			found := addressNames(nil, nil, addresses(alias))
+			found := addressNames(nil, nil, GrantedAddress, addresses(alias))
 			r.resolved[string(alias)] = len(found) > 0
 			for _, address := range found {
 				r.aliasesAt[address.Text] = append(r.aliasesAt[address.Text], alias)
 			}
 		}
 	}
-	entries := make([]Entry, len(p.hosts))
+	entries := make([]Entry, 0, len(p.hosts))
 	for i := range p.hosts {
 		h := &p.hosts[i]
-		entries[i] = Entry{Host: h.Name, Origin: h.origin, Names: r.namesOf(h), Keys: h.Keys, Ports: h.Ports}
+		for _, part := range h.allParts() {
+			entries = append(entries, Entry{Host: h.Name, Origin: part.origin, Names: r.namesOf(h, &part), Keys: part.keys, Ports: part.ports})
+		}
 	}
-	result := Result{Entries: entries, Contests: r.contests, Warnings: r.warnings.list()}
+	result := Result{Entries: entries, Lines: p.lines, Contests: r.contests, Warnings: r.warnings.list()}
 	for _, alias := range p.aliases {
 		if !r.attached[alias] {
 			result.UnattachedAliases = append(result.UnattachedAliases, alias)
@@ -72,14 +74,29 @@ type resolution struct {
 	scratch   []Name
 }
 
-func (r *resolution) namesOf(h *planned) []Name {
+func (r *resolution) namesOf(h *planned, p *part) []Name {
 	found := r.scratch[:0]
 	if r.plan.wantsAddresses(h) {
-		found = addressNames(found, h.Addresses, r.addresses(h.Name))
+		reason := GrantedAddress
+		if h.listed {
+			reason = ListedAddress
+		}
+		found = addressNames(found, p.addresses, reason, r.addresses(h.Name))
 		r.scratch = found
+		found = slices.DeleteFunc(found, func(address Name) bool {
+			pinned := r.plan.pinsAddress(address.Text, p)
+			if pinned {
+				r.warnings.add("%s does not get the address %s: that is a static host", h.Name, address.Text)
+				r.lose(h, address.Text, address.Reason, "")
+			}
+			return pinned
+		})
 	}
 	names := make([]Name, 0, len(h.names)+len(found))
 	for _, name := range h.names {
+		if !p.has(h, name) {
+			continue
+		}
 		if name.Reason == ShortName && r.leadsElsewhere(name.Text, found) {
 			r.warnings.add("%s does not get the short name %s: that is an alias for another address", h.Name, name.Text)
 			r.lose(h, name.Text, ShortName, "")
@@ -129,7 +146,7 @@ func (r *resolution) leadsElsewhere(name string, addresses []Name) bool {
 
 // addressNames fills buffer with the addresses that can stand for a host, each
 // once, and sorted as text as Salt sorts them.
-func addressNames(buffer []Name, granted, fromDNS []netip.Addr) []Name {
+func addressNames(buffer []Name, given []netip.Addr, givenAs Reason, fromDNS []netip.Addr) []Name {
 	add := func(addresses []netip.Addr, reason Reason) {
 		for _, addr := range addresses {
 			if hostname.IdentifiesHost(addr) {
@@ -137,7 +154,7 @@ func addressNames(buffer []Name, granted, fromDNS []netip.Addr) []Name {
 			}
 		}
 	}
-	add(granted, GrantedAddress)
+	add(given, givenAs)
 	add(fromDNS, DNSAddress)
 	slices.SortStableFunc(buffer, func(a, b Name) int { return cmp.Compare(a.Text, b.Text) })
 	return slices.CompactFunc(buffer, func(a, b Name) bool { return a.Text == b.Text })

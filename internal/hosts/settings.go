@@ -11,11 +11,11 @@ import (
 
 // rules are the known_hosts settings in checked form.
 type rules struct {
+	statics
 	target, shorten match.Target // the zero Target picks nothing
 	aliases         []hostname.Name
 	omitAll         bool
 	omit            map[hostname.Name]bool
-	static          map[hostname.Name][]sshkey.Key
 	saltKeys        map[hostname.Name][]sshkey.Key
 	saltNames       map[hostname.Name][]hostname.Name
 }
@@ -46,7 +46,7 @@ func newRules(s config.KnownHosts, self hostname.Name) (r rules, err error) {
 	for _, name := range omit {
 		r.omit[name] = true
 	}
-	if r.static, err = parseByHost(s.Static, sshkey.Parse); err != nil {
+	if r.statics, err = parseStatics(s.Static); err != nil {
 		return fail("static")
 	}
 	if r.saltKeys, err = parseByHost(s.SaltSSH.Keys, sshkey.Parse); err != nil {
