@@ -89,7 +89,8 @@ func (a *app) root() *cobra.Command {
 	root := group("trustctl", "Keep a fleet's SSH known_hosts and CA bundles right",
 		a.initCommand(), a.tokenCommand(), a.joinCommand(), a.agentCommand(),
 		a.statusCommand(), a.nodesCommand(), a.certsCommand(), a.renderCommand(),
-		a.nodeCommand(), a.caCommand(), a.exportCommand(), a.demoCommand(),
+		a.explainCommand(),
+		a.nodeCommand(), a.caCommand(), a.exportCommand(), a.importCommand(), a.demoCommand(),
 	)
 	root.Version = versionText()
 	root.SilenceErrors, root.SilenceUsage = true, true

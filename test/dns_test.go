@@ -1,0 +1,73 @@
+package test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/trustctl/trustctl/test/rig"
+)
+
+func TestRestartWithoutDNS(t *testing.T) {
+	t.Parallel()
+	f := rig.NewFleet(t)
+	signer, web := f.Node("signer"), f.Node("web-1")
+	// Only DNS knows this address and the alias.
+	f.DNS.Set(signer.Name, 5, "A "+signer.Addr.String(), "A 192.0.2.7")
+	f.DNS.Set("www.fleet.test", 5, "CNAME "+signer.Name+".")
+	web.Set("known_hosts.aliases", []string{"www.fleet.test"})
+	f.Start()
+	web.WaitToList(web.Addr.String(), web.HostKeys()...)
+	web.WaitToList("192.0.2.7", signer.HostKeys()...)
+	web.WaitToList("www.fleet.test", signer.HostKeys()...)
+	before := web.KnownHosts()
+
+	f.DNS.Stop()
+	web.Stop()
+	must(t, os.Remove(web.KnownHostsPath))
+	web.Start()
+	web.Agent.WaitForLog("DNS look-ups failed")
+	web.WaitToTrust(signer)
+	if after := web.KnownHosts(); after != before {
+		t.Fatalf("without DNS the file is\n%s\nwant\n%s", after, before)
+	}
+
+	oldKey := signer.HostKeys()[0]
+	newKey := signer.ReplaceHostKey()
+	web.WaitToTrust(signer)
+	if got, want := web.KnownHosts(), strings.ReplaceAll(before, string(oldKey), string(newKey)); got != want {
+		t.Errorf("after a key change the file is\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestRotatingNameKeepsItsAddresses(t *testing.T) {
+	t.Parallel()
+	const pool, mover = "pool.fleet.test", "mover.fleet.test"
+	f := rig.NewFleet(t)
+	n := f.Node("signer")
+	poolKey, moverKey := rig.NewKey(t, "ed25519", n.Path("pool")), rig.NewKey(t, "ed25519", n.Path("mover"))
+	n.Set("known_hosts.static", map[string]rig.Key{pool: poolKey, mover: moverKey})
+	f.DNS.Set(pool, 1, "A 192.0.2.1")
+	f.Start()
+	n.WaitToList("192.0.2.1", poolKey)
+	f.DNS.Set(pool, 1, "A 192.0.2.2")
+	n.WaitToList("192.0.2.2", poolKey)
+	must(t, n.Lists("192.0.2.1")) // So far, this is a move.
+	f.DNS.Set(pool, 1, "A 192.0.2.1")
+	n.WaitToList("192.0.2.1", poolKey)
+	must(t, n.Lists("192.0.2.2", poolKey))
+
+	// Each move of the other name shows that a round of look-ups has reached the file.
+	n.Kill()
+	f.DNS.Set(pool, 1, "A 192.0.2.2")
+	f.DNS.Set(mover, 1, "A 198.51.100.1")
+	n.Start()
+	n.WaitToList("198.51.100.1", moverKey)
+	before := n.KnownHosts()
+	f.DNS.Set(mover, 1, "A 198.51.100.2")
+	n.WaitToList("198.51.100.2", moverKey)
+	must(t, n.Lists("192.0.2.1", poolKey))
+	if got, want := n.KnownHosts(), strings.ReplaceAll(before, "198.51.100.1", "198.51.100.2"); got != want {
+		t.Errorf("the file is\n%s\nwant\n%s", got, want)
+	}
+}
