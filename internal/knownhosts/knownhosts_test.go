@@ -97,6 +97,7 @@ func TestInputAsPeopleSaveIt(t *testing.T) {
 
 var badInput = map[string]string{
 	"# only\n":                        "f: holds no host keys",
+	"a KEY\n# note\rb KEY":            "f:2: the comment ends in CR alone",
 	"a KEY\nb":                        "f:2: want host names",
 	"KEY root@a":                      "f:1: the key has no host name",
 	"a ssh-ed25519 AAAAC3Nz":          "f:1: not an SSH public key",

@@ -108,6 +108,10 @@ func scan(input io.Reader, path string, maxLine int, parse func(string) (Line, e
 		switch trimmed := strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")); {
 		case trimmed == BeginBlock || trimmed == EndBlock:
 			inBlock = trimmed == BeginBlock
+		case strings.HasPrefix(trimmed, "#") && strings.Contains(trimmed, "\r"):
+			if !visit(Line{}, fmt.Errorf("%s:%d: the comment ends in CR alone, which hides what follows; end lines with LF", path, number)) {
+				return nil
+			}
 		case trimmed != "" && trimmed[0] != '#':
 			line, err := parse(text)
 			if err != nil {
