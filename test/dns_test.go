@@ -45,29 +45,30 @@ func TestRotatingNameKeepsItsAddresses(t *testing.T) {
 	const pool, mover = "pool.fleet.test", "mover.fleet.test"
 	f := rig.NewFleet(t)
 	n := f.Node("signer")
-	poolKey, moverKey := rig.NewKey(t, "ed25519", n.Path("pool")), rig.NewKey(t, "ed25519", n.Path("mover"))
-	n.Set("known_hosts.static", map[string]rig.Key{pool: poolKey, mover: moverKey})
+	key := rig.NewKey(t, "ed25519", n.Path("other"))
+	n.Set("known_hosts.static", map[string]rig.Key{pool: key, mover: key})
+	answer := func(name, address, written string) {
+		t.Helper()
+		f.DNS.Set(name, 1, "A "+address)
+		rig.WaitForText(t, n.KnownHostsPath, name+","+written+" ")
+	}
 	f.DNS.Set(pool, 1, "A 192.0.2.1")
 	f.Start()
-	n.WaitToList("192.0.2.1", poolKey)
-	f.DNS.Set(pool, 1, "A 192.0.2.2")
-	n.WaitToList("192.0.2.2", poolKey)
-	must(t, n.Lists("192.0.2.1")) // So far, this is a move.
-	f.DNS.Set(pool, 1, "A 192.0.2.1")
-	n.WaitToList("192.0.2.1", poolKey)
-	must(t, n.Lists("192.0.2.2", poolKey))
+	n.WaitToList(n.Addr.String(), n.HostKeys()...)
+	answer(pool, "192.0.2.1", "192.0.2.1")
+	answer(pool, "192.0.2.2", "192.0.2.2") // So far, this is a move.
+	answer(pool, "192.0.2.1", "192.0.2.1,192.0.2.2")
+	before := n.KnownHosts()
 
 	// Each move of the other name shows that a round of look-ups has reached the file.
 	n.Kill()
 	f.DNS.Set(pool, 1, "A 192.0.2.2")
 	f.DNS.Set(mover, 1, "A 198.51.100.1")
 	n.Start()
-	n.WaitToList("198.51.100.1", moverKey)
-	before := n.KnownHosts()
-	f.DNS.Set(mover, 1, "A 198.51.100.2")
-	n.WaitToList("198.51.100.2", moverKey)
-	must(t, n.Lists("192.0.2.1", poolKey))
-	if got, want := n.KnownHosts(), strings.ReplaceAll(before, "198.51.100.1", "198.51.100.2"); got != want {
-		t.Errorf("the file is\n%s\nwant\n%s", got, want)
+	for _, address := range []string{"198.51.100.1", "198.51.100.2"} {
+		answer(mover, address, address)
+		if got, want := n.KnownHosts(), strings.ReplaceAll(before, mover, mover+","+address); got != want {
+			t.Errorf("the file is\n%s\nwant\n%s", got, want)
+		}
 	}
 }
