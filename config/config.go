@@ -79,7 +79,8 @@ type KnownHosts struct {
 	// IncludeLocalhost adds localhost, 127.0.0.1 and ::1 to this node's lines.
 	IncludeLocalhost bool
 	OmitIPAddress    OmitIPAddress
-	// Static holds key lines by host. These hosts are written whatever the
+	// Static holds key lines by host, address, [host]:port or, for
+	// @cert-authority lines, pattern. These hosts are written whatever the
 	// target, and their keys replace those of a fleet host of the same name.
 	Static  map[string][]string
 	SaltSSH SaltSSH

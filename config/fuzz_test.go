@@ -27,12 +27,3 @@ func TestNoBreakSpacesAreSpaces(t *testing.T) {
 		t.Errorf("name = %q", c.Node.Name)
 	}
 }
-
-func TestAddressTargetWarns(t *testing.T) {
-	for target, want := range map[string]bool{"a or S@192.0.2.0/24": true, "a or G@b:c": false} {
-		warnings := mustLoad(t, "known_hosts: {tgt_type: compound, target: "+target+"}").Warnings()
-		if strings.Contains(strings.Join(warnings, ""), "not those in DNS") != want {
-			t.Errorf("%s: %q", target, warnings)
-		}
-	}
-}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/trustctl/trustctl/internal/hint"
-	"github.com/trustctl/trustctl/internal/match"
 	"github.com/trustctl/trustctl/internal/yamlfile"
 )
 
@@ -66,18 +65,7 @@ func Parse(path string, text []byte) (*Config, error) {
 	if f := d.config.firstFault(); f != nil {
 		return nil, f.locate(root)
 	}
-	d.warnOfAddressTarget(d.config.KnownHosts.Target, root.Find("known_hosts", "target"))
-	d.warnOfAddressTarget(d.config.KnownHosts.Hostnames.Target, root.Find("known_hosts", "hostnames", "target"))
 	return d.config, nil
-}
-
-// warnOfAddressTarget is there because a host's line shows its addresses from
-// DNS, so that a target looks as if it should see them.
-func (d decoder) warnOfAddressTarget(t Target, at yamlfile.Value) {
-	if target, err := match.Compile(match.Kind(t.Type), t.Expression); err == nil && target.UsesAddresses() {
-		d.config.warnings = append(d.config.warnings, at.Errorf("only addresses granted by a signer count here, not those in DNS; "+
-			"hosts from a file or from salt_ssh have none, so pick those by name").Error())
-	}
 }
 
 // locate turns a fault into an error that names its line.

@@ -17,7 +17,6 @@ import (
 	"github.com/trustctl/trustctl/internal/hosts"
 	"github.com/trustctl/trustctl/internal/resolve"
 	"github.com/trustctl/trustctl/internal/sshclient"
-	"github.com/trustctl/trustctl/internal/state"
 )
 
 // explainDNSPatience bounds the wait for DNS, which the verdict does not need.
@@ -113,23 +112,14 @@ func (a *app) explainSource(ctx context.Context, flags hostSource, name string) 
 	if err != nil {
 		return source, usage(err)
 	}
-	var loaded loadedHosts
-	if ownFleet || name == theSnapshot {
-		var fleet *state.State
-		if fleet, err = a.fleetFrom(ctx, flags.snapshot); err == nil {
-			source.View, loaded.answers = fleet.View, fleet.Answers
-			loaded.hosts, loaded.self = state.Hosts(fleet.View, fleet.Self)
-		}
-	} else {
-		loaded, err = a.loadHosts(ctx, flags, settings)
-	}
+	loaded, err := a.loadHosts(ctx, flags, settings)
 	if err != nil && ownFleet {
 		return explain.Source{Err: err}, nil
 	}
 	if err != nil {
 		return source, err
 	}
-	source.Name = name
+	source.Name, source.View = name, loaded.view
 	if ownFleet && settings.KnownHosts.Enabled {
 		source.Path = settings.KnownHosts.Path
 	}

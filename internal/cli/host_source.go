@@ -16,6 +16,7 @@ import (
 	"github.com/trustctl/trustctl/internal/resolve"
 	"github.com/trustctl/trustctl/internal/sshd"
 	"github.com/trustctl/trustctl/internal/state"
+	"github.com/trustctl/trustctl/internal/trust"
 )
 
 // A hostSource is the flags that say where hosts come from.
@@ -44,6 +45,7 @@ type loadedHosts struct {
 	hosts []hosts.Host
 	lines []hosts.Line // to pass through
 	self  hostname.Name
+	view  *trust.View // nil unless the source is a fleet
 	// answers are the last good ones from DNS, where the source has any.
 	answers map[hostname.Name]resolve.Answer
 }
@@ -70,7 +72,7 @@ func (a *app) loadHosts(ctx context.Context, source hostSource, settings *config
 		return loaded, err
 	}
 	loaded.hosts, loaded.self = state.Hosts(fleet.View, fleet.Self)
-	loaded.answers = fleet.Answers
+	loaded.view, loaded.answers = fleet.View, fleet.Answers
 	return loaded, nil
 }
 

@@ -2,6 +2,8 @@ package hosts
 
 import (
 	"fmt"
+	"net/netip"
+	"strings"
 
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/hostname"
@@ -46,10 +48,11 @@ func ReadFile(path string) ([]Host, error) {
 
 	var host Host
 	fields := yamlfile.Fields{
-		"keys":   yamlfile.Into(&host.Keys, readKeys),
-		"names":  yamlfile.IntoList(&host.Names, yamlfile.Parsed(hostname.Parse)),
-		"ports":  yamlfile.IntoList(&host.Ports, yamlfile.Value.Port),
-		"labels": yamlfile.Into(&host.Labels, readLabels),
+		"keys":      yamlfile.Into(&host.Keys, readKeys),
+		"names":     yamlfile.IntoList(&host.Names, yamlfile.Parsed(hostname.Parse)),
+		"ports":     yamlfile.IntoList(&host.Ports, yamlfile.Value.Port),
+		"addresses": yamlfile.IntoList(&host.Addresses, yamlfile.Parsed(parseAddress)),
+		"labels":    yamlfile.Into(&host.Labels, readLabels),
 	}
 	hosts := make([]Host, len(pairs))
 	lines := make(map[hostname.Name]int, len(pairs))
@@ -101,4 +104,12 @@ func readLabels(v yamlfile.Value) (map[string]string, error) {
 		}
 	}
 	return labels, nil
+}
+
+func parseAddress(text string) (netip.Addr, error) {
+	address, err := netip.ParseAddr(strings.TrimSpace(text))
+	if err != nil || !hostname.IdentifiesHost(address) {
+		return address, hint.With(fmt.Errorf("%.80q is not the address of one host", text), "write one address, such as 192.0.2.10")
+	}
+	return address.Unmap(), nil
 }

@@ -48,6 +48,7 @@ func (p *Plan) addShortNames() error {
 		hosts       []hostname.Name // all that would have the short name, once a second would
 	}
 	claims := make([]claim, 0, len(p.hosts))
+	passedOver := false
 	index := make(map[hostname.Name]int, len(p.hosts))
 	for i := range p.hosts {
 		h := &p.hosts[i]
@@ -66,6 +67,7 @@ func (p *Plan) addShortNames() error {
 				return err
 			}
 			if !wanted {
+				passedOver = true
 				continue
 			}
 			if at, claimed := index[short]; !claimed {
@@ -78,6 +80,9 @@ func (p *Plan) addShortNames() error {
 				c.hosts = append(c.hosts, h.Name)
 			}
 		}
+	}
+	if len(claims) == 0 && passedOver {
+		p.warnings.add("known_hosts.hostnames matches no name")
 	}
 	for _, c := range claims {
 		contest := Contest{Name: string(c.short), Reason: ShortName, Hosts: slices.Compact(c.hosts)}

@@ -118,6 +118,10 @@ func (p *Plan) gather(source []Host) {
 // pick keeps the hosts that match the target or are static, with the keys and
 // names that the settings put in place of their own.
 func (p *Plan) pick() error {
+	if i := slices.IndexFunc(p.hosts, func(h planned) bool { return p.static[h.Name] == nil && len(h.Addresses) == 0 }); i >= 0 && p.target.UsesAddresses() {
+		// A host's line shows its addresses from DNS, so a target looks as if it should see them.
+		p.warnings.add("known_hosts.target cannot pick %s by address: only granted or listed addresses count, not those in DNS", p.hosts[i].Name)
+	}
 	picked := p.hosts[:0]
 	for _, h := range p.hosts {
 		targeted, err := p.test(p.target, h.Name, &h.Host)
