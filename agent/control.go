@@ -13,6 +13,7 @@ func (m *member) controlCalls() control.Mux {
 	mux := control.Mux{}
 	control.HandleRead(mux, control.GetStatus, func(context.Context, rpc.None) (control.Status, error) { return m.status(), nil })
 	control.HandleRead(mux, control.GetState, func(context.Context, rpc.None) (control.State, error) { return m.state(), nil })
+	control.HandleRead(mux, control.ProbePeers, noRequest((&prober{member: m}).probe))
 
 	control.Handle(mux, control.CreateToken, m.signer.CreateToken)
 	control.Handle(mux, control.ListTokens, noRequest(m.signer.ListTokens))

@@ -13,6 +13,8 @@ import (
 
 const maxFaultsInStatus = 20
 
+var errCutOff = errors.New("this node is cut off from every peer, and keeps what it knew")
+
 func (m *member) status() control.Status {
 	now, peers := m.replica.Now(), m.gossip.Status()
 	status := control.Status{
@@ -33,7 +35,9 @@ func (m *member) status() control.Status {
 			status.Problems = append(status.Problems, problemOf(about, err))
 		}
 	}
-	add("peers", m.peerFault(now, peers, status.Alive))
+	peerFault := m.peerFault(now, peers, status.Alive)
+	status.CutOff = errors.Is(peerFault, errCutOff)
+	add("peers", peerFault)
 	add("store", hint.With(m.replica.SaveError(), "free some space in %s; the agent keeps trying", m.dir))
 	for _, copied := range peers.Duplicates {
 		if node := now.NodeByKey(trust.Key(copied)); node != nil {
@@ -61,7 +65,7 @@ func (m *member) peerFault(now replica.Moment, peers gossip.Status, alive int) e
 	case !now.Complete:
 		return hint.With(fmt.Errorf("waiting for a first sync, and writing no file until then%s", cause), openPorts)
 	case len(now.Nodes) > 1 && alive <= 1 && peers.FirstRoundDone:
-		return hint.With(fmt.Errorf("this node is cut off from every peer, and keeps what it knew%s", cause), openPorts)
+		return hint.With(fmt.Errorf("%w%s", errCutOff, cause), openPorts)
 	}
 	return nil
 }

@@ -34,6 +34,7 @@ type Node struct {
 	root       atomic.Pointer[bucket]
 	remembered atomic.Pointer[peerList]
 	running    atomic.Bool
+	listening  atomic.Bool // list is set
 	complete   atomic.Bool // the replica's latest answer
 
 	transport *transport
@@ -152,6 +153,7 @@ func (n *Node) Run(ctx context.Context) error {
 	}
 	n.list = list
 	n.transport.start()
+	n.listening.Store(true)
 	n.spawn(n.announce)
 	n.spawn(n.followHints)
 	n.spawn(n.runRounds)

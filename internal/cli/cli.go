@@ -88,7 +88,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 func (a *app) root() *cobra.Command {
 	root := group("trustctl", "Keep a fleet's SSH known_hosts and CA bundles right",
 		a.initCommand(), a.tokenCommand(), a.joinCommand(), a.agentCommand(),
-		a.statusCommand(), a.nodesCommand(), a.certsCommand(), a.renderCommand(),
+		a.statusCommand(), a.doctorCommand(), a.nodesCommand(), a.certsCommand(), a.renderCommand(),
 		a.explainCommand(),
 		a.nodeCommand(), a.caCommand(), a.exportCommand(), a.importCommand(), a.demoCommand(),
 	)

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/trustctl/trustctl/internal/hostname"
@@ -17,6 +18,8 @@ const maxStateSize = 2 << 30
 var (
 	GetStatus = rpc.Method[rpc.None, Status]{Name: "status"}
 	GetState  = rpc.Method[rpc.None, State]{Name: "state", MaxReplySize: maxStateSize}
+	// ProbePeers has the agent try the ports of a bounded sample of its peers.
+	ProbePeers = rpc.Method[rpc.None, []PeerProbe]{Name: "probe"}
 )
 
 // The calls of an operator on a signer.
@@ -48,6 +51,8 @@ type Status struct {
 	Files      []FileStatus              `json:"files"`
 	Refused    map[replica.Reason]uint64 `json:"refused,omitempty"`
 	Problems   []Problem                 `json:"problems"`
+	// CutOff is set while no peer is alive. The problem about "peers" then says so.
+	CutOff bool `json:"cut_off"`
 }
 
 // A FileStatus is one file that the agent keeps.
@@ -77,3 +82,23 @@ type State struct {
 	Answers    map[hostname.Name]resolve.Answer
 	Alive      []trust.Key
 }
+
+// A PeerProbe is what the agent met at one peer's ports.
+type PeerProbe struct {
+	Name        hostname.Name
+	API, Gossip netip.AddrPort
+	// Alive is gossip's opinion, which other nodes and incoming calls feed too.
+	Alive                     bool
+	TLS, GossipTCP, GossipUDP Reach
+}
+
+// A Reach is the outcome of trying one port.
+type Reach string
+
+// The outcomes read as the end of a sentence about the port.
+const (
+	Answered  Reach = "answers"
+	Refused   Reach = "refuses connections"
+	Silent    Reach = "does not answer"
+	OtherNode Reach = "is answered by another node"
+)

@@ -1,0 +1,103 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/hosts"
+	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/state"
+)
+
+const (
+	notEnrolled  Check = "not-enrolled"
+	agentDown    Check = "agent-down"
+	agentProblem Check = "agent-problem"
+)
+
+// load gathers what several checks need.
+func (e *exam) load(ctx context.Context) {
+	dir := datadir.Dir(e.settings.DataDir)
+	status, statusErr := control.Call(ctx, dir, control.GetStatus, rpc.None{})
+	err := statusErr
+	if err == nil || errors.Is(err, control.ErrNotRunning) {
+		e.fleet, err = state.Load(ctx, dir)
+	}
+	switch {
+	case statusErr == nil:
+		e.status = &status
+	case errors.Is(err, datadir.ErrNoFleet):
+		e.find(notEnrolled, err.Error(), `Join a fleet with "trustctl join", or found one with "trustctl init".`)
+	case errors.Is(statusErr, fs.ErrPermission):
+		e.skip(statusErr.Error()+"; run as root", agentDown, agentProblem)
+	case errors.Is(statusErr, control.ErrNotRunning):
+		e.find(agentDown, statusErr.Error()+", so this node publishes no change and its files fall behind",
+			`Start its service, or run "trustctl agent". If it stops again, its log says why.`)
+	default:
+		e.find(agentDown, "the agent does not answer: "+statusErr.Error(), "Read its log, and restart it.")
+	}
+	if err != nil {
+		e.skip("the fleet is not known: "+withHint(err),
+			servedKey, sharedKey, contestedName, contestedAddress, unattachedAlias, staleLine, sshConfig)
+		return
+	}
+	if e.settings.KnownHosts.Enabled {
+		e.planHosts()
+	}
+}
+
+// planHosts uses the agent's DNS answers, as those are what the file is made from.
+func (e *exam) planHosts() {
+	all, self := state.Hosts(e.fleet.View, e.fleet.Self)
+	plan, err := hosts.NewPlan(all, self, e.settings.KnownHosts)
+	if err != nil {
+		e.skip("known_hosts cannot be worked out: "+withHint(err), unattachedAlias, staleLine, sshConfig)
+		return
+	}
+	e.hosts = new(plan.Resolve(func(name hostname.Name) []netip.Addr { return e.fleet.Answers[name].Addresses }))
+}
+
+// addAgentProblems passes on what the agent reports and no check has told.
+func (e *exam) addAgentProblems() {
+	for _, problem := range e.problems() {
+		if slices.ContainsFunc(e.covered, func(phrase string) bool { return strings.Contains(problem.Message, phrase) }) {
+			continue
+		}
+		e.find(agentProblem, problem.About+": "+problem.Message, cmp.Or(sentence(problem.Hint), remedyFor(problem.About)))
+	}
+}
+
+func (e *exam) problems() []control.Problem {
+	if e.status == nil {
+		return nil
+	}
+	return e.status.Problems
+}
+
+// remedyFor serves the problems that come without a hint.
+func remedyFor(about string) string {
+	switch about {
+	case "config", "known_hosts":
+		return "Change the setting or the node that this names. After an edit of the config file, send the agent SIGHUP."
+	case "record":
+		return "Mend the file that this names, or take it out of ssh.host_keys or certificates."
+	case "fleet":
+		return `See the node in "trustctl nodes". On a signer, put it right with "trustctl node set" or "trustctl node remove".`
+	}
+	return "Remove the cause that this names; the agent tries again by itself, and its log has more."
+}
+
+func sentence(next string) string {
+	if next == "" {
+		return ""
+	}
+	return strings.ToUpper(next[:1]) + next[1:] + "."
+}

@@ -1,0 +1,115 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/sshd"
+	"github.com/trustctl/trustctl/internal/sshkey"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+const (
+	stalePub  Check = "stale-pub"
+	sharedKey Check = "shared-key"
+)
+
+func checkPubFiles(ctx context.Context, e *exam) {
+	server, err := sshd.Discover(ctx, e.settings.SSH)
+	if err != nil {
+		e.skip("cannot read the host keys: "+withHint(err), stalePub)
+		return
+	}
+	// The agent may be able to read private keys that this user cannot.
+	warnings := server.Warnings
+	for _, problem := range e.problems() {
+		warnings = append(warnings, problem.Message)
+	}
+	var closed []string
+	for _, key := range server.Keys {
+		private := strings.TrimSuffix(key.Path, ".pub")
+		mismatch := fmt.Sprintf("%s.pub does not match %s", private, private)
+		if slices.ContainsFunc(warnings, func(warning string) bool { return strings.HasPrefix(warning, mismatch) }) {
+			e.cover(mismatch)
+			e.find(stalePub, mismatch+", so whatever reads the .pub file gets a key that sshd does not serve",
+				fmt.Sprintf("As root, write it again: ssh-keygen -y -f %s > %s.pub", private, private))
+		} else if _, err := os.Stat(private); key.Path != private && !errors.Is(err, fs.ErrNotExist) {
+			closed = append(closed, private)
+		}
+	}
+	if len(closed) > 0 {
+		e.skip(fmt.Sprintf("cannot read %s; run as root", some(closed)), stalePub)
+	}
+}
+
+// A sharing is the keys that one set of nodes has in common. A cloned image shares
+// several, and they make one finding.
+type sharing struct {
+	fingerprints     []string
+	proved, unproved []hostname.Name
+}
+
+func checkSharedKeys(_ context.Context, e *exam) {
+	if e.fleet == nil {
+		return
+	}
+	holders := map[sshkey.Key][]*trust.Node{}
+	var shared []sshkey.Key
+	for _, node := range e.fleet.Nodes {
+		for _, key := range node.Record.HostKeys {
+			others := holders[key.Key]
+			if len(others) > 0 && others[len(others)-1] == node {
+				continue
+			}
+			if holders[key.Key] = append(others, node); len(others) == 1 {
+				shared = append(shared, key.Key)
+			}
+		}
+	}
+	var sharings []*sharing
+	byNodes := map[string]*sharing{}
+	for _, key := range shared {
+		s := e.whoProved(key, holders[key])
+		nodes := fmt.Sprint(s.proved, s.unproved)
+		if byNodes[nodes] == nil {
+			byNodes[nodes], sharings = s, append(sharings, s)
+		}
+		byNodes[nodes].fingerprints = append(byNodes[nodes].fingerprints, key.Fingerprint())
+	}
+	for _, s := range sharings {
+		message, remedy := s.describe()
+		e.find(sharedKey, message, remedy)
+	}
+}
+
+func (e *exam) whoProved(key sshkey.Key, nodes []*trust.Node) *sharing {
+	s, fleet := new(sharing), e.fleet.Fleet.ID()
+	for _, node := range nodes {
+		if slices.ContainsFunc(node.Record.HostKeys, func(k trust.HostKey) bool { return k.Key == key && fleet.Proved(node.Key, k) }) {
+			s.proved = append(s.proved, node.Name)
+		} else {
+			s.unproved = append(s.unproved, node.Name)
+		}
+	}
+	return s
+}
+
+func (s *sharing) describe() (message, remedy string) {
+	message = fmt.Sprintf("%s each publish %s, so whoever holds the private key passes for all of them; ",
+		some(slices.Concat(s.proved, s.unproved)), some(s.fingerprints))
+	const renew = `delete the host keys, run "ssh-keygen -A" and restart sshd.`
+	switch {
+	case len(s.unproved) == 0:
+		return message + "each has proved that it holds it", "They may come from one image. On each, " + renew
+	case len(s.proved) == 0:
+		return message + "none has proved that it holds it", "Look on each for a copied .pub file. Where the private key is shared, " + renew
+	}
+	return message + fmt.Sprintf("only %s proved that it holds it", some(s.proved)),
+		fmt.Sprintf(`Look for a copied .pub file on %s. If it is no mistake, run "trustctl node remove" for that node on a signer.`, some(s.unproved))
+}

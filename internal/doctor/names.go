@@ -1,0 +1,120 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/hosts"
+)
+
+const (
+	contestedName    Check = "contested-name"
+	contestedAddress Check = "contested-address"
+	unattachedAlias  Check = "unattached-alias"
+)
+
+// checkGrants finds what signers, out of touch with each other, gave to two nodes.
+func checkGrants(_ context.Context, e *exam) {
+	if e.fleet == nil {
+		return
+	}
+	for _, loser := range e.fleet.Displaced {
+		e.cover(fmt.Sprintf("the name %s is contested", loser.Name))
+		e.find(contestedName,
+			fmt.Sprintf("two nodes were admitted as %s: node %s has the name, and node %s gets no line", loser.Name, e.fleet.NodeByName(loser.Name).Key, loser.Key),
+			`See each machine's key in "trustctl status --json". On a signer, run "trustctl node remove KEY" for the wrong one.`)
+	}
+	for _, node := range e.fleet.Nodes {
+		for _, name := range node.Admission.Names {
+			if holder := e.fleet.NodeByName(name); holder != node {
+				e.cover(fmt.Sprintf("the name %s is contested", name))
+				e.find(contestedName, fmt.Sprintf("the name %s was given to both %s and %s, and only the first has it", name, holder.Name, node.Name),
+					fmt.Sprintf(`On a signer, run "trustctl node set NODE --remove-name %s" for the node that should not have it.`, name))
+			}
+		}
+		for _, grant := range node.Grants {
+			if holder := e.fleet.NodeByAddress(grant.Address); grant.State.Holds() && holder != node {
+				e.cover(fmt.Sprintf("the address %s is contested", grant.Address))
+				e.find(contestedAddress, fmt.Sprintf("the address %s was granted to both %s and %s, and only the first has it", grant.Address, holder.Name, node.Name),
+					fmt.Sprintf(`On a signer, run "trustctl node set NODE --remove-address %s" for the node that should not have it.`, grant.Address))
+			}
+		}
+	}
+}
+
+// checkDerivedNames finds what this node's settings and DNS leave in doubt.
+func checkDerivedNames(_ context.Context, e *exam) {
+	if e.hosts == nil {
+		return
+	}
+	contested := map[string]bool{}
+	for _, contest := range e.hosts.Contests {
+		if !contested[contest.Name] {
+			e.findWithheld(contest)
+		}
+		contested[contest.Name] = true
+	}
+	for _, contest := range e.hosts.Shared() {
+		e.findShared(contest)
+	}
+	for _, alias := range e.hosts.UnattachedAliases {
+		if !contested[string(alias)] {
+			e.findUnattached(alias)
+		}
+	}
+}
+
+func isAddress(name string) bool {
+	_, err := netip.ParseAddr(name)
+	return err == nil
+}
+
+func (e *exam) findWithheld(c hosts.Contest) {
+	check, kind, why := contestedName, "name", "a static host has it"
+	remedy := "Take it from the host in DNS or with \"trustctl node set\", or take it out of known_hosts.static."
+	switch {
+	case c.Reason == hosts.ShortName:
+		kind, why = "short name", "it is an alias for another address"
+		if len(c.Hosts) > 1 {
+			why = "they would share it"
+		}
+		remedy = "Narrow known_hosts.hostnames.target so that at most one host would have it, and use full names for the rest."
+	case c.Reason == hosts.Alias:
+		kind, remedy = "alias", "Correct its DNS record, or take it out of known_hosts.aliases."
+	case isAddress(c.Name):
+		check, kind = contestedAddress, "address"
+	}
+	if c.Owner != "" && c.Reason != hosts.ListedName {
+		why = "it belongs to " + string(c.Owner)
+	}
+	e.cover(fmt.Sprintf("does not get the %s %s:", kind, c.Name))
+	e.cover(fmt.Sprintf("the %s %s goes to no host", kind, c.Name))
+	e.find(check, fmt.Sprintf("the %s %s is withheld from %s: %s", kind, c.Name, some(c.Hosts), why), remedy)
+}
+
+// findShared lets hosts share a further name, as those behind one service do.
+func (e *exam) findShared(c hosts.Contest) {
+	message := fmt.Sprintf("%s is written for each of %s, so ssh accepts the keys of them all there", c.Name, some(c.Hosts))
+	switch {
+	case isAddress(c.Name):
+		e.find(contestedAddress, message, `Correct the DNS record that is wrong, or take back a grant with "trustctl node set NODE --remove-address". `+
+			"If they do share the address, list them in known_hosts.omit_ip_address.")
+	case slices.Contains(c.Hosts, hostname.Name(c.Name)):
+		e.cover(fmt.Sprintf("listed under the name of host %s,", c.Name))
+		e.find(contestedName, message, "Take the name from the other hosts in known_hosts.salt_ssh.public_ssh_host_names.")
+	}
+}
+
+func (e *exam) findUnattached(alias hostname.Name) {
+	why := "the agent has no address for it from DNS"
+	if addresses := e.fleet.Answers[alias].Addresses; e.settings.KnownHosts.OmitIPAddress.All {
+		why = "aliases are found through addresses, and known_hosts.omit_ip_address leaves all of those out"
+	} else if len(addresses) > 0 {
+		why = fmt.Sprintf("it resolves to %s, which no host in the file has", some(addresses))
+	}
+	e.find(unattachedAlias, fmt.Sprintf("the alias %s attaches to no host: %s", alias, why),
+		"Point it in DNS at a host that matches known_hosts.target and is written with its addresses, or take it out of known_hosts.aliases.")
+}

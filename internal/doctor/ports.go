@@ -1,0 +1,134 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/rpc"
+)
+
+const (
+	blockedPort Check = "blocked-port"
+	nodeDown    Check = "node-down"
+	cutOff      Check = "cut-off"
+)
+
+// checkPorts leaves the probing to the agent, which has the keys for it and the
+// source address that firewalls see.
+func checkPorts(ctx context.Context, e *exam) {
+	if e.status == nil {
+		e.skip("only the running agent can try its peers' ports", blockedPort, nodeDown, cutOff)
+		return
+	}
+	probes, err := control.Call(ctx, datadir.Dir(e.settings.DataDir), control.ProbePeers, rpc.None{})
+	if err != nil {
+		e.skip("the agent did not try its peers' ports: "+withHint(err), blockedPort, nodeDown)
+	} else if peers := e.status.Nodes - 1; len(probes) < peers {
+		e.skip(fmt.Sprintf("the ports of %d of %d peers were tried; each run draws a new sample", len(probes), peers), blockedPort, nodeDown)
+	}
+	slices.SortFunc(probes, func(a, b control.PeerProbe) int { return cmp.Compare(a.Name, b.Name) })
+	up := slices.DeleteFunc(slices.Clone(probes), isDown)
+	e.findBlocked(up)
+	if e.status.CutOff {
+		e.findCutOff()
+		return // From here, nobody can tell which peers are down.
+	}
+	e.findDown(probes)
+}
+
+// isDown tells a stopped node from a blocked port. A node is up if any of its
+// ports answers, or if gossip hears of it while calls from here vanish.
+func isDown(p control.PeerProbe) bool {
+	if p.TLS == control.OtherNode {
+		return true // The gossip port is that other node's too.
+	}
+	answers := slices.Contains([]control.Reach{p.TLS, p.GossipTCP, p.GossipUDP}, control.Answered)
+	heardOf := p.Alive && p.TLS != control.Refused
+	return !answers && !heardOf
+}
+
+func (e *exam) findBlocked(up []control.PeerProbe) {
+	type fault struct {
+		role, protocol, cost string
+		port                 uint16
+		reach                control.Reach
+	}
+	var faults []fault
+	peers := map[fault][]string{}
+	for _, p := range up {
+		for _, f := range []fault{
+			{"TLS", "TCP", "this node cannot fetch changes from there", p.API.Port(), p.TLS},
+			{"gossip", "TCP", "nodes are slow to find each other after a restart", p.Gossip.Port(), p.GossipTCP},
+			{"gossip", "UDP", "changes arrive seconds late", p.Gossip.Port(), p.GossipUDP},
+		} {
+			if f.reach == control.Answered {
+				continue
+			}
+			if peers[f] == nil {
+				faults = append(faults, f)
+			}
+			peers[f] = append(peers[f], fmt.Sprintf("%s (%s)", p.Name, p.API.Addr()))
+		}
+	}
+	for _, f := range faults {
+		remedy := fmt.Sprintf("Allow %s port %d between all nodes, in both directions.", f.protocol, f.port)
+		if len(peers[f]) == len(up) && len(up) > 1 {
+			remedy += " Every peer that was tried has the fault, so begin with this node's firewall."
+		}
+		e.find(blockedPort, fmt.Sprintf("the %s port, %d/%s, %s on %s, where the agent shows other signs of life; %s",
+			f.role, f.port, f.protocol, f.reach, some(peers[f]), f.cost), remedy)
+	}
+}
+
+func (e *exam) findCutOff() {
+	for _, problem := range e.problems() {
+		if problem.About == "peers" {
+			e.cover(problem.Message)
+			e.find(cutOff, problem.Message, fmt.Sprintf("See that other agents run, and that this node can reach them on TCP port %d "+
+				"and on TCP and UDP port %d. If they have all moved, put a new address in network.join and restart the agent.",
+				e.settings.Network.APIPort, e.settings.Network.GossipPort))
+		}
+	}
+}
+
+// findDown takes gossip's word for the peers that were not probed.
+func (e *exam) findDown(probes []control.PeerProbe) {
+	var stopped, replaced, silent []hostname.Name
+	probed := map[hostname.Name]bool{}
+	for _, p := range probes {
+		probed[p.Name] = true
+		switch {
+		case !isDown(p):
+		case p.TLS == control.Refused:
+			stopped = append(stopped, p.Name)
+		case p.TLS == control.OtherNode:
+			replaced = append(replaced, p.Name)
+		default:
+			silent = append(silent, p.Name)
+		}
+	}
+	if e.fleet != nil {
+		for _, node := range e.fleet.Nodes {
+			if !probed[node.Name] && !e.fleet.Alive[node.Key] {
+				silent = append(silent, node.Name)
+			}
+		}
+	}
+	const retire = ` If it is gone for good, run "trustctl node remove NAME" on a signer: its keys are trusted until then.`
+	if len(stopped) > 0 {
+		e.find(nodeDown, "no agent listens on "+some(stopped)+": connections are refused",
+			"Start the agent there. If it runs, a firewall rejects all of its ports."+retire)
+	}
+	if len(replaced) > 0 {
+		e.find(nodeDown, "another node answers at the last address of "+some(replaced), "Start the agent wherever that machine is now."+retire)
+	}
+	if len(silent) > 0 {
+		e.find(nodeDown, "nothing is heard from "+some(silent)+": down, or cut off from the fleet",
+			`If the machine is up, run "trustctl doctor" there.`+retire)
+	}
+}

@@ -1,0 +1,148 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/local"
+	"github.com/trustctl/trustctl/internal/sshd"
+	"github.com/trustctl/trustctl/internal/sshkey"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+const servedKey Check = "served-key"
+
+// sshd penalises a source for each handshake without a login, so these are small.
+const (
+	maxOwnTypes    = 4 // on the first port; each further port gets one handshake
+	maxOwnPorts    = 3
+	maxPeerServers = 8 // each gets one handshake
+	peerPatience   = 3 * time.Second
+)
+
+func checkOwnServer(ctx context.Context, e *exam) {
+	if e.fleet == nil {
+		return
+	}
+	self := e.fleet.NodeByKey(e.fleet.Self)
+	if self == nil || len(self.Record.HostKeys) == 0 {
+		e.skip("this node has published no host key", servedKey)
+		return
+	}
+	addresses := local.Addresses(e.settings.Network)
+	if bind := e.settings.Network.Bind; !bind.IsValid() || bind.IsUnspecified() {
+		addresses = append(addresses, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	}
+	ports, handshakes := portsOf(self), maxOwnTypes
+	for _, port := range ports[:min(len(ports), maxOwnPorts)] {
+		var err error
+		for _, address := range addresses {
+			err = e.compareServed(ctx, self, netip.AddrPortFrom(address, port), handshakes)
+			if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" {
+				break
+			}
+		}
+		if err != nil {
+			e.skip("cannot ask this node's sshd: "+err.Error(), servedKey)
+		}
+		handshakes = 1
+	}
+}
+
+// checkPeerServers calls only addresses that a signer has granted: a node's own
+// word must not send doctor to someone else's server.
+func checkPeerServers(ctx context.Context, e *exam) {
+	if e.fleet == nil {
+		return
+	}
+	var peers []*trust.Node
+	for _, i := range rand.Perm(len(e.fleet.Nodes)) {
+		node := e.fleet.Nodes[i]
+		if node.Key != e.fleet.Self && len(node.Record.HostKeys) > 0 && len(node.Addresses) > 0 && len(peers) < maxPeerServers {
+			peers = append(peers, node)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	defer cancel()
+	failures := make([]error, len(peers))
+	var asking sync.WaitGroup
+	for i, peer := range peers {
+		address := peer.Record.API.Addr()
+		if !slices.Contains(peer.Addresses, address) {
+			address = peer.Addresses[0]
+		}
+		asking.Go(func() { failures[i] = e.compareServed(ctx, peer, netip.AddrPortFrom(address, portsOf(peer)[0]), 1) })
+	}
+	asking.Wait()
+
+	var silent []string
+	for i, peer := range peers {
+		if failures[i] != nil {
+			silent = append(silent, string(peer.Name))
+		}
+	}
+	if len(silent) > 0 {
+		slices.Sort(silent)
+		e.skip("no SSH handshake could be made with "+some(silent), servedKey)
+	}
+	if others := e.peerCount() - len(peers); others > 0 {
+		e.skip(fmt.Sprintf("the sshd of %d of %d peers was not asked; run doctor there", others, e.peerCount()), servedKey)
+	}
+}
+
+func (e *exam) peerCount() int {
+	if self := e.fleet.NodeByKey(e.fleet.Self); self == nil || e.fleet.IsDisplaced(self) {
+		return len(e.fleet.Nodes)
+	}
+	return len(e.fleet.Nodes) - 1
+}
+
+func portsOf(node *trust.Node) []uint16 {
+	if len(node.Record.Ports) == 0 {
+		return []uint16{22}
+	}
+	return node.Record.Ports
+}
+
+// compareServed learns one served key with each handshake. A published type that
+// is not served does no harm while another is, since ssh then takes that one.
+func (e *exam) compareServed(ctx context.Context, node *trust.Node, address netip.AddrPort, handshakes int) error {
+	var published []sshkey.Key
+	var types []string
+	for _, key := range node.Record.HostKeys {
+		published, types = append(published, key.Key), append(types, key.Key.Type())
+	}
+	remedy := fmt.Sprintf("On %s, reload sshd if its keys were replaced, and see that the agent runs and that ssh.host_keys "+
+		"names the files that sshd uses. If neither is the cause, find out what answers at %s.", node.Name, address)
+	for made := 0; made < handshakes && len(types) > 0; made++ {
+		served, err := sshd.Served(ctx, address.String(), types...)
+		notServed := errors.Is(err, sshd.ErrTypeNotServed)
+		switch {
+		case notServed && made == 0:
+			e.find(servedKey, fmt.Sprintf("sshd at %s serves no key of a type that %s publishes (%s)", address, node.Name, some(types)), remedy)
+			return nil
+		case notServed:
+			return nil
+		case err != nil:
+			return err
+		case !slices.Contains(published, served):
+			var expected []string
+			for _, key := range published {
+				if key.Type() == served.Type() {
+					expected = append(expected, key.Fingerprint())
+				}
+			}
+			e.find(servedKey, fmt.Sprintf("sshd at %s serves the %s key %s, but %s publishes %s",
+				address, served.Type(), served.Fingerprint(), node.Name, some(expected)), remedy)
+		}
+		types = slices.DeleteFunc(types, func(keyType string) bool { return keyType == served.Type() })
+	}
+	return nil
+}
