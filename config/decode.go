@@ -49,6 +49,7 @@ func (d decoder) sections() yamlfile.Fields {
 		}.Decode,
 		"known_hosts":  d.knownHosts,
 		"certificates": yamlfile.IntoList(&c.Certificates, path),
+		"etcd":         d.etcd,
 		"bundles":      yamlfile.Into(&c.Bundles, mapOf(d.readFile)),
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/printable"
+	"github.com/trustctl/trustctl/internal/trust"
 )
 
 const modeHint = `write it in octal, such as "0644"`
@@ -29,13 +30,16 @@ func (c *Config) checkFiles(root checker) {
 		}
 		writers[path] = strings.Join(at.setting, ".")
 	}
+	if c.Etcd != nil {
+		for _, path := range c.Etcd.paths(c.Node.Name) {
+			writers[realPath(path)] = "etcd"
+		}
+	}
 	if c.KnownHosts.Enabled {
 		claim(root.at("known_hosts"), c.KnownHosts.File)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Bundles)) {
-		if name == "" {
-			root.at("bundles").report(errors.New("a bundle has no name"))
-		}
+		root.at("bundles", name).report(trust.BundleName(name).Check())
 		claim(root.at("bundles", name), c.Bundles[name])
 	}
 }

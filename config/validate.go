@@ -63,6 +63,7 @@ func (c *Config) firstFault() *fault {
 	root.at("dns", "servers").each(c.DNS.Servers, checkEndpoint)
 	c.KnownHosts.check(root.at("known_hosts"))
 	root.at("certificates").each(c.Certificates, checkGlob)
+	c.Etcd.check(root.at("etcd"))
 	c.checkFiles(root)
 	if root.first.err == nil {
 		return nil

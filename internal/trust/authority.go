@@ -3,7 +3,6 @@ package trust
 import (
 	"crypto/sha256"
 	"crypto/x509"
-	"errors"
 	"fmt"
 
 	"github.com/trustctl/trustctl/internal/hint"
@@ -40,13 +39,8 @@ func (a *Authority) check() (err error) {
 	if err := a.Bundle.Check(); err != nil {
 		return err
 	}
-	if a.parsed, err = x509.ParseCertificate(a.Certificate); err != nil {
-		return err
-	}
-	if !a.parsed.IsCA {
-		return errors.New("the certificate is not a CA's")
-	}
-	return nil
+	a.parsed, err = parseCA(a.Certificate)
+	return err
 }
 
 // CAs returns a bundle's certificates, or an error if it has none.

@@ -22,6 +22,8 @@ const (
 	KindGrant     Kind = 17
 	KindRemoval   Kind = 18
 	KindAuthority Kind = 19
+	KindIssuer    Kind = 20
+	KindIssued    Kind = 21
 
 	KindRecord Kind = 64
 )
@@ -36,6 +38,8 @@ var kinds = map[Kind]struct {
 	KindGrant:       {"address grant", func() Body { return new(Grant) }},
 	KindRemoval:     {"removal", func() Body { return new(Removal) }},
 	KindAuthority:   {"CA entry", func() Body { return new(Authority) }},
+	KindIssuer:      {"issuer", func() Body { return new(Issuer) }},
+	KindIssued:      {"list of certificates", func() Body { return new(Issued) }},
 	KindRecord:      {"record", func() Body { return new(Record) }},
 }
 
@@ -48,6 +52,10 @@ func (k Kind) String() string {
 
 func (k Kind) byRoot() bool   { return firstRootKind <= k && k < firstSignerKind }
 func (k Kind) bySigner() bool { return firstSignerKind <= k && k < firstNodeKind }
+
+// isExclusive reports whether only one signer's word on a subject can stand. What
+// several have issued adds up instead.
+func (k Kind) isExclusive() bool { return k.bySigner() && k != KindIssued }
 
 // ByNode reports whether any member may author this kind, about itself.
 func (k Kind) ByNode() bool { return firstNodeKind <= k && k <= lastNodeKind }

@@ -25,6 +25,8 @@ type Record struct {
 	// Gossip and API are where peers can try to reach the node.
 	Gossip netip.AddrPort `cbor:"4,keyasint,omitzero"`
 	API    netip.AddrPort `cbor:"5,keyasint,omitzero"`
+	// Etcd is nil on a node with no etcd section or no role.
+	Etcd *EtcdSetup `cbor:"6,keyasint,omitempty"`
 
 	unusableKeys int
 }

@@ -19,6 +19,7 @@ type View struct {
 	Signers []Key
 	// Bundles holds each bundle's CAs, ordered by fingerprint.
 	Bundles map[BundleName][]*x509.Certificate
+	Issuers map[BundleName]*Issuer
 	// Faults are the statements that were passed over or that clash, sorted.
 	Faults []Fault
 

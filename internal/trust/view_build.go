@@ -16,6 +16,7 @@ func (s *Set) View() *View {
 	b := viewBuilder{View: &View{
 		Fleet:     s.fleet,
 		Bundles:   map[BundleName][]*x509.Certificate{},
+		Issuers:   map[BundleName]*Issuer{},
 		byKey:     make(map[Key]*Node, len(s.about)),
 		byName:    make(map[hostname.Name]*Node, len(s.about)),
 		byAddress: make(map[netip.Addr]*Node, len(s.about)),
@@ -89,7 +90,7 @@ func (b *viewBuilder) verdict(rivals []*Statement) (winner *Statement) {
 		}
 	}
 	for _, s := range rivals {
-		if s != winner && s.body != nil && s.slot.Kind.bySigner() && s.generation == winner.generation && !reflect.DeepEqual(s.body, winner.body) {
+		if s != winner && s.body != nil && s.slot.Kind.isExclusive() && s.generation == winner.generation && !reflect.DeepEqual(s.body, winner.body) {
 			b.fault(s.slot.Subject.Node, "signers %s and %s changed one %s at the same time, and the first won",
 				winner.slot.Author, s.slot.Author, s.slot.Kind)
 		}
@@ -99,8 +100,13 @@ func (b *viewBuilder) verdict(rivals []*Statement) (winner *Statement) {
 
 func (b *viewBuilder) addFleetWide(statements []*Statement) {
 	b.eachVerdict(statements, func(s *Statement) {
-		if body, ok := s.body.(*Authority); ok && !body.Retired {
-			b.Bundles[body.Bundle] = append(b.Bundles[body.Bundle], body.parsed)
+		switch body := s.body.(type) {
+		case *Authority:
+			if !body.Retired {
+				b.Bundles[body.Bundle] = append(b.Bundles[body.Bundle], body.parsed)
+			}
+		case *Issuer:
+			b.Issuers[body.Bundle] = body
 		}
 	})
 }

@@ -1,0 +1,110 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/trustctl/trustctl/internal/etcd"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/trust"
+	"github.com/trustctl/trustctl/internal/yamlfile"
+)
+
+// Etcd makes the node keep the etcd certificates that its label earns, and their
+// CA file. Start from DefaultEtcd.
+type Etcd struct {
+	Bundle string
+	Layout string // kubespray, kubeadm or coreos
+	Dir    string // empty: the layout's
+	// Name stands for this node in kubespray's file names and as ETCD_NAME.
+	// Empty: the node's name.
+	Name string
+	// Owner and Group are names or numbers. Empty: the agent's own.
+	Owner, Group      string
+	CertMode, KeyMode fs.FileMode
+	// ClientURL and PeerURL are where this node's own etcd listens.
+	ClientURL, PeerURL string
+	// OnChange is a program and its arguments, run after files have changed.
+	OnChange []string
+}
+
+// DefaultEtcd returns the settings that an empty etcd section gives.
+func DefaultEtcd() *Etcd {
+	return &Etcd{
+		Bundle: "etcd", Layout: string(etcd.Kubespray), CertMode: 0o644, KeyMode: 0o600,
+		ClientURL: "https://127.0.0.1:2379", PeerURL: "https://127.0.0.1:2380",
+	}
+}
+
+func (d decoder) etcd(v yamlfile.Value) error {
+	e := DefaultEtcd()
+	d.config.Etcd = e
+	mode := yamlfile.Parsed(parseMode)
+	layout := yamlfile.Parsed(func(text string) (string, error) { return strings.ToLower(strings.TrimSpace(text)), nil })
+	return yamlfile.Fields{
+		"bundle":     yamlfile.Into(&e.Bundle, readText),
+		"layout":     yamlfile.Into(&e.Layout, layout),
+		"dir":        yamlfile.Into(&e.Dir, yamlfile.Parsed(d.parsePath)),
+		"name":       yamlfile.Into(&e.Name, readText),
+		"owner":      yamlfile.Into(&e.Owner, readText),
+		"group":      yamlfile.Into(&e.Group, readText),
+		"cert_mode":  yamlfile.Into(&e.CertMode, mode),
+		"key_mode":   yamlfile.Into(&e.KeyMode, mode),
+		"client_url": yamlfile.Into(&e.ClientURL, readText),
+		"peer_url":   yamlfile.Into(&e.PeerURL, readText),
+		"on_change":  yamlfile.Into(&e.OnChange, readCommand),
+	}.Decode(v)
+}
+
+func (e *Etcd) check(c checker) {
+	if e == nil {
+		return
+	}
+	c.at("bundle").report(trust.BundleName(e.Bundle).Check())
+	c.at("layout").report(etcd.Layout(e.Layout).Check())
+	if e.Dir != "" {
+		c.at("dir").report(checkPath(e.Dir))
+	}
+	if e.Name != "" {
+		c.at("name").report(checkName(e.Name))
+	}
+	c.at("owner").report(checkAccount(e.Owner))
+	c.at("group").report(checkAccount(e.Group))
+	for key, mode := range map[string]fs.FileMode{"cert_mode": e.CertMode, "key_mode": e.KeyMode} {
+		if mode == 0 {
+			c.at(key).report(hint.With(errors.New("a mode is needed"), modeHint))
+		}
+	}
+	c.at("cert_mode").report(checkMode(e.CertMode))
+	c.at("key_mode").report(checkMode(e.KeyMode))
+	if e.KeyMode&0o004 != 0 {
+		c.at("key_mode").report(hint.With(fmt.Errorf("%04o lets every user read the private keys", uint32(e.KeyMode)),
+			`use "0600", or "0640" with a group`))
+	}
+	c.at("client_url").report(checkEtcdURL(e.ClientURL))
+	c.at("peer_url").report(checkEtcdURL(e.PeerURL))
+	c.at("on_change").report(checkCommand(e.OnChange))
+}
+
+func checkEtcdURL(text string) error {
+	if u, err := url.Parse(text); err == nil && strings.TrimSuffix(text, "/") == "https://"+u.Host && checkEndpoint(u.Host) == nil {
+		if _, err := strconv.ParseUint(u.Port(), 10, 16); err == nil {
+			return nil
+		}
+	}
+	return hint.With(fmt.Errorf("%.80q is not https://HOST:PORT", text), "write one URL, such as https://127.0.0.1:2379")
+}
+
+// paths lists the files that the section may write, whatever the node's label.
+func (e *Etcd) paths(nodeName string) []string {
+	host := e.Name
+	if host == "" {
+		host = strings.ToLower(strings.TrimSuffix(nodeName, "."))
+	}
+	layout := etcd.Layout(e.Layout)
+	return append(layout.Files(etcd.Member, e.Dir, host).Paths(), layout.Files(etcd.Client, e.Dir, host).Paths()...)
+}

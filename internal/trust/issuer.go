@@ -1,0 +1,134 @@
+package trust
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/hostname"
+)
+
+// MinLifetime leaves time to renew a certificate, whose dates count whole seconds.
+const MinLifetime = 3 * time.Second
+
+// An Issuer, by a signer, says which signer issues a bundle's certificates, from
+// which CA, and on what terms.
+type Issuer struct {
+	Bundle BundleName `cbor:"1,keyasint"`
+	Signer Key        `cbor:"2,keyasint"`
+	// Certificate is the issuing CA's, in DER.
+	Certificate []byte `cbor:"3,keyasint"`
+	// Remote is set where a cfssl server holds the CA's key.
+	Remote   bool          `cbor:"4,keyasint,omitempty"`
+	Lifetime time.Duration `cbor:"5,keyasint"`
+	// AltNames and AltAddresses go into every member's certificate.
+	AltNames     []hostname.Name `cbor:"6,keyasint,omitempty"`
+	AltAddresses []netip.Addr    `cbor:"7,keyasint,omitempty"`
+	// AllMemberSANs puts every member's names and addresses there too.
+	AllMemberSANs bool `cbor:"8,keyasint,omitempty"`
+
+	ca *x509.Certificate
+}
+
+// CA returns the issuing CA of an Issuer from a view.
+func (i *Issuer) CA() *x509.Certificate { return i.ca }
+
+func (*Issuer) kind() Kind      { return KindIssuer }
+func (i *Issuer) topic() string { return string(i.Bundle) }
+
+func (i *Issuer) check() (err error) {
+	if err := i.Bundle.Check(); err != nil {
+		return err
+	}
+	if i.Lifetime < MinLifetime {
+		return fmt.Errorf("a certificate's lifetime must be at least %s", MinLifetime)
+	}
+	if len(i.AltNames)+len(i.AltAddresses) > MaxNames {
+		return fmt.Errorf("a bundle has at most %d alternative names", MaxNames)
+	}
+	for _, name := range i.AltNames {
+		if !name.Valid() {
+			return fmt.Errorf("%.80q is %w", name, hostname.ErrInvalid)
+		}
+	}
+	for _, address := range i.AltAddresses {
+		if !hostname.IdentifiesHost(address) {
+			return fmt.Errorf("address %.80q %w", address, ErrAddress)
+		}
+	}
+	i.ca, err = parseCA(i.Certificate)
+	return err
+}
+
+func parseCA(der []byte) (*x509.Certificate, error) {
+	ca, err := x509.ParseCertificate(der)
+	if err == nil && !ca.IsCA {
+		err = errors.New("the certificate is not a CA's")
+	}
+	return ca, err
+}
+
+// IssuerOf returns a bundle's issuer, or an error if it has none.
+func (v *View) IssuerOf(bundle BundleName) (*Issuer, error) {
+	if issuer := v.Issuers[bundle]; issuer != nil {
+		return issuer, nil
+	}
+	return nil, hint.With(fmt.Errorf("bundle %.80q has no issuer", bundle), `run "trustctl ca init %.80s" on a signer`, bundle)
+}
+
+// A KeyHash names the public key of a certificate.
+type KeyHash [sha256.Size]byte
+
+// HashKey returns the hash of a DER SubjectPublicKeyInfo.
+func HashKey(publicKeyInfo []byte) KeyHash { return sha256.Sum256(publicKeyInfo) }
+
+// UnmarshalBinary refuses a hash of the wrong length.
+func (h *KeyHash) UnmarshalBinary(data []byte) error { return fill(h[:], data) }
+
+// Issued, by an issuer, lists the unexpired certificates that it gave a node, so
+// that any signer can revoke them.
+type Issued struct {
+	Bundle BundleName `cbor:"1,keyasint"`
+	Leaves []Leaf     `cbor:"2,keyasint"`
+}
+
+// A Leaf is what revoking one certificate takes.
+type Leaf struct {
+	Key    KeyHash `cbor:"1,keyasint"`
+	Serial []byte  `cbor:"2,keyasint"`
+	// NotAfter is in Unix seconds.
+	NotAfter int64 `cbor:"3,keyasint"`
+}
+
+// LeafOf describes a certificate.
+func LeafOf(certificate *x509.Certificate) Leaf {
+	return Leaf{HashKey(certificate.RawSubjectPublicKeyInfo), certificate.SerialNumber.Bytes(), certificate.NotAfter.Unix()}
+}
+
+func (*Issued) kind() Kind      { return KindIssued }
+func (i *Issued) topic() string { return string(i.Bundle) }
+func (i *Issued) check() error  { return i.Bundle.Check() }
+
+// IssuedSlot returns where a signer lists what it issued to a node.
+func IssuedSlot(signer, node Key, bundle BundleName) Slot {
+	return Slot{KindIssued, Subject{node, string(bundle)}, signer}
+}
+
+// An EtcdSetup is a node's own word on its etcd files and ports.
+type EtcdSetup struct {
+	Bundle     BundleName `cbor:"1,keyasint"`
+	Layout     string     `cbor:"2,keyasint"`
+	ClientPort uint16     `cbor:"3,keyasint"`
+	PeerPort   uint16     `cbor:"4,keyasint"`
+	// Name is the member's name in etcd, where that is not the node's.
+	Name string `cbor:"8,keyasint,omitempty"`
+	// The rest read like "etcd:etcd 0600", as found on disk, and are empty until
+	// there is a file.
+	CertAccess   string `cbor:"5,keyasint,omitempty"`
+	KeyAccess    string `cbor:"6,keyasint,omitempty"`
+	FolderAccess string `cbor:"7,keyasint,omitempty"`
+}
