@@ -8,6 +8,9 @@ LDFLAGS := -s -w -X github.com/trustctl/trustctl/internal/cli.version=$(VER
 PROGRAMS := sshd=openssh-server ssh=openssh-client ssh-keygen=openssh-client \
 	etcd=etcd-server etcdctl=etcd-client openssl=openssl
 
+# Those that Debian lacks, built at the versions in test/tools/go.mod.
+BUILT := .tools/bin/etcd-3.7 .tools/bin/etcdctl-3.7 .tools/bin/cfssl
+
 BENCH ?= .
 TRIALS ?= 20
 
@@ -27,8 +30,15 @@ lint: .tools/golangci-lint
 bench: programs
 	go test -run '^$$' -bench '$(BENCH)' -benchtime $(TRIALS)x -timeout 0 ./test/bench
 
-programs:
+programs: $(BUILT)
 	@test/tools/fetch-debian .tools $(PROGRAMS)
+
+.tools/bin/etcd-3.7: PACKAGE := go.etcd.io/etcd/server/v3
+.tools/bin/etcdctl-3.7: PACKAGE := go.etcd.io/etcd/etcdctl/v3
+.tools/bin/cfssl: PACKAGE := github.com/cloudflare/cfssl/cmd/cfssl
+$(BUILT): test/tools/go.mod test/tools/go.sum
+	go build -C test/tools -o '$(CURDIR)/$@' $(PACKAGE)
+	@touch $@
 
 .tools/golangci-lint: test/tools/lint/go.mod test/tools/lint/go.sum
 	go build -C test/tools/lint -o '$(CURDIR)/$@' github.com/golangci/golangci-lint/v2/cmd/golangci-lint
