@@ -35,7 +35,10 @@ func (a *app) renderCommand() *cobra.Command {
 		}
 		return nil
 	}
-	command.AddCommand(a.renderKnownHostsCommand(&out), a.renderCABundleCommand(&out), a.renderSSHFPCommand(&out))
+	command.AddCommand(
+		a.renderKnownHostsCommand(&out), a.renderCABundleCommand(&out), a.renderSSHFPCommand(&out),
+		a.renderEtcdDropInCommand(&out), a.renderEtcdctlEnvCommand(&out), a.renderLocksmithEnvCommand(&out),
+	)
 	flags := command.PersistentFlags()
 	flags.StringVarP(&out.path, "output", "o", "", "write to `FILE` and not to standard output")
 	flags.BoolVar(&out.check, "check", false, "write nothing; print a diff against --output, and exit 1 if there is one")
