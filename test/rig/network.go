@@ -14,10 +14,12 @@ const (
 	GossipPort = 17980
 	APIPort    = 17981
 
-	claimPort      = 17900
-	dnsPort        = 17953
-	etcdClientPort = 17979
-	etcdPeerPort   = 17978
+	EtcdClientPort = 17979
+	EtcdPeerPort   = 17978
+
+	claimPort = 17900
+	dnsPort   = 17953
+	cfsslPort = 17988
 )
 
 // Address returns a loopback address that no other test, in this process or

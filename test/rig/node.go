@@ -22,6 +22,7 @@ type Node struct {
 	DataDir        string
 	KnownHostsPath string
 	Agent          *Process // nil unless started
+	Umask          string   // in octal, for trustctl; empty leaves the test's own
 
 	t        testing.TB
 	dir      string
@@ -81,6 +82,9 @@ func (n *Node) WriteConfig() {
 func (n *Node) Command(args ...string) *exec.Cmd {
 	n.t.Helper()
 	cmd := Command(n.t, Binary(n.t), args...)
+	if n.Umask != "" {
+		cmd = Command(n.t, "sh", append([]string{"-c", `umask "$0" && exec "$@"`, n.Umask}, cmd.Args...)...)
+	}
 	cmd.Dir = n.dir
 	cmd.Env = append(cmd.Env, "TRUSTCTL_CONFIG="+n.ConfigPath)
 	return cmd

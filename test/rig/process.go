@@ -26,16 +26,8 @@ type Process struct {
 // under name if the test fails. A Go panic in that output fails the test.
 func Start(t testing.TB, name string, cmd *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{t, name, cmd, filepath.Join(Dir(t), "log"), make(chan struct{})}
-	log, err := os.Create(p.logPath)
-	check(t, err)
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
-	check(t, cmd.Start())
-	go func() {
-		_ = cmd.Wait() // the status is read from ProcessState
-		close(p.done)
-	}()
+	p := &Process{t: t, name: name, logPath: filepath.Join(Dir(t), "log")}
+	check(t, p.launch(cmd))
 	t.Cleanup(func() {
 		p.Kill()
 		if strings.Contains(p.Log(), "\ngoroutine ") {
@@ -46,6 +38,26 @@ func Start(t testing.TB, name string, cmd *exec.Cmd) *Process {
 		}
 	})
 	return p
+}
+
+// launch starts cmd as this process, adding to the log of any earlier run.
+func (p *Process) launch(cmd *exec.Cmd) error {
+	log, err := os.OpenFile(p.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	done := make(chan struct{})
+	p.cmd, p.done = cmd, done
+	go func() {
+		_ = cmd.Wait() // the status is read from ProcessState
+		close(done)
+	}()
+	return nil
 }
 
 // Running reports whether the process has yet to exit.

@@ -1,6 +1,6 @@
 // Package rig runs fleets of the built trustctl binary on loopback, beside real
-// sshd, ssh, etcd, openssl and a DNS server. It sees the product as an operator
-// does, through commands and files, and must not know how the agent works.
+// sshd, ssh, etcd, cfssl, openssl and a DNS server. It sees the product as an
+// operator does, through commands and files, and must not know how the agent works.
 //
 // A test package hands its TestMain to [Main]. A test then reads as a story:
 //
@@ -33,6 +33,9 @@ var moduleDir, binaryDir string
 func Main(m *testing.M) {
 	if target := os.Getenv(proxyVariable); target != "" {
 		os.Exit(proxy(target))
+	}
+	if socket := os.Getenv(supervisorVariable); socket != "" {
+		os.Exit(askForRestart(socket))
 	}
 	if err := prepare(); err != nil {
 		fmt.Fprintln(os.Stderr, "rig:", err)

@@ -1,0 +1,66 @@
+package rig
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+)
+
+// supervisorVariable turns the test binary into the client of a member's supervisor.
+const supervisorVariable = "RIG_SUPERVISOR"
+
+const restarted = "restarted"
+
+// RestartCommand returns a command that stops the member and starts it again.
+// Like `systemctl restart` of a simple service, it returns once the process
+// exists, which is before the member is up. It fails until the cluster is started.
+func (m *EtcdMember) RestartCommand() []string {
+	m.cluster.t.Helper()
+	self, err := os.Executable()
+	check(m.cluster.t, err)
+	return []string{"/usr/bin/env", supervisorVariable + "=" + m.socket, self}
+}
+
+// supervise restarts the member for each connection to its socket.
+func (m *EtcdMember) supervise() {
+	t := m.cluster.t
+	t.Helper()
+	listener, err := net.Listen("unix", m.socket)
+	check(t, err)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			m.Stop()
+			answer := restarted
+			if err := m.start(); err != nil {
+				answer = err.Error()
+			}
+			_, _ = io.WriteString(conn, answer) // the caller may have given up
+			conn.Close()
+		}
+	})
+	t.Cleanup(func() {
+		listener.Close()
+		serving.Wait()
+	})
+}
+
+func askForRestart(socket string) (status int) {
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	defer conn.Close()
+	if answer, err := io.ReadAll(conn); string(answer) != restarted {
+		fmt.Fprintf(os.Stderr, "not restarted: %q, %v\n", answer, err)
+		return 1
+	}
+	return 0
+}
