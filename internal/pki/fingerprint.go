@@ -1,5 +1,5 @@
-// Package pki reads and identifies certificates. It does not know which of them
-// a fleet trusts, and never passes on a private key that it meets in a file.
+// Package pki reads, identifies, issues and checks X.509 certificates. It does not
+// know which of them a fleet trusts, or who may have one: callers say that with a Profile.
 package pki
 
 import (

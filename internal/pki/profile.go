@@ -1,6 +1,14 @@
 package pki
 
-import "net/netip"
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+)
 
 // A Profile is all that a leaf certificate says about its holder.
 type Profile struct {
@@ -9,4 +17,74 @@ type Profile struct {
 	Addresses  []netip.Addr
 	// Server adds serverAuth to the clientAuth that every leaf has.
 	Server bool
+}
+
+var usageNames = map[x509.ExtKeyUsage]string{
+	x509.ExtKeyUsageClientAuth: "clientAuth",
+	x509.ExtKeyUsageServerAuth: "serverAuth",
+}
+
+// Mismatch returns nil if cert has exactly p's common name, DNS names and
+// addresses, and at least its usages. Otherwise it says what differs.
+func (p Profile) Mismatch(cert *x509.Certificate) error {
+	var faults []string
+	if cert.Subject.CommonName != p.CommonName {
+		faults = append(faults, fmt.Sprintf("has the common name %.80q instead of %q", cert.Subject.CommonName, p.CommonName))
+	}
+	has, wants := sans(cert.DNSNames, cert.IPAddresses), p.sans()
+	if missing := without(wants, has); len(missing) > 0 {
+		faults = append(faults, "lacks the SANs "+quoteFew(missing))
+	}
+	if extra := without(has, wants); len(extra) > 0 {
+		faults = append(faults, "has the extra SANs "+quoteFew(extra))
+	}
+	for _, usage := range without(p.usages(), cert.ExtKeyUsage) {
+		faults = append(faults, "lacks the usage "+usageNames[usage])
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return errors.New("the certificate " + strings.Join(faults, ", and "))
+}
+
+func (p Profile) usages() []x509.ExtKeyUsage {
+	if p.Server {
+		return []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+	}
+	return []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+}
+
+func (p Profile) ips() []net.IP {
+	var ips []net.IP
+	for _, address := range p.Addresses {
+		ips = append(ips, address.AsSlice())
+	}
+	return ips
+}
+
+func (p Profile) sans() []string { return sans(p.DNSNames, p.ips()) }
+
+// sans keeps the kind with each entry, so a DNS name cannot pass for an address.
+func sans(names []string, ips []net.IP) []string {
+	var all []string
+	for _, name := range names {
+		all = append(all, "DNS:"+strings.ToLower(name))
+	}
+	for _, ip := range ips {
+		all = append(all, "IP:"+ip.String())
+	}
+	return all
+}
+
+func without[T comparable](all, unwanted []T) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return slices.Contains(unwanted, v) })
+}
+
+func quoteFew(items []string) string {
+	const most = 8
+	text := fmt.Sprintf("%.260q", items[:min(len(items), most)])
+	if len(items) > most {
+		text += fmt.Sprintf(" and %d more", len(items)-most)
+	}
+	return text
 }
