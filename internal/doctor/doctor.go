@@ -26,6 +26,7 @@ var checks = []func(context.Context, *exam){
 	checkGrants, checkDerivedNames,
 	checkLines, checkClient,
 	checkPorts,
+	checkExpiry, checkEtcdLabels, checkEtcdAccess, checkEtcdFiles, checkLiveEtcd,
 }
 
 // A Check names a kind of finding. Scripts rely on it, so it never changes.

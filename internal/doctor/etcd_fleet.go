@@ -1,0 +1,100 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trustctl/trustctl/internal/etcd"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+const (
+	etcdLabel  Check = "etcd-label"
+	etcdAccess Check = "etcd-access"
+)
+
+func checkEtcdLabels(_ context.Context, e *exam) {
+	if e.fleet == nil {
+		return
+	}
+	var bare []hostname.Name
+	for _, node := range e.fleet.Nodes {
+		if etcd.RoleOf(e.fleet.View, node) != etcd.NoRole {
+			if e.lacksEtcdSection(node) {
+				bare = append(bare, node.Name)
+			}
+			continue
+		}
+		labels := node.Admission.Labels
+		for _, key := range slices.Sorted(maps.Keys(labels)) {
+			if resemblesEtcdLabel(key, labels[key]) {
+				e.find(etcdLabel, fmt.Sprintf("%s has the label %s=%s, which earns no certificate", node.Name, key, labels[key]),
+					fmt.Sprintf(`On a signer, run "trustctl node set %s --label etcd=member", or the same with etcd=client.`, node.Name))
+			}
+		}
+	}
+	if len(bare) > 0 {
+		e.find(etcdLabel, fmt.Sprintf("there is an etcd label but no etcd section on %s, so no certificate is issued", some(bare)),
+			`Add "etcd: {}" to the config file there, and send the agent SIGHUP. Or take the label away.`)
+	}
+}
+
+func (e *exam) lacksEtcdSection(node *trust.Node) bool {
+	if node.Key == e.fleet.Self {
+		return e.settings.Etcd == nil
+	}
+	// A node whose agent has never run has said nothing either way.
+	return node.Record.API.IsValid() && node.Record.Etcd == nil
+}
+
+// resemblesEtcdLabel takes the right key with any value, or a role under a key
+// whose letters are swapped or in the wrong case.
+func resemblesEtcdLabel(key, value string) bool {
+	letters := func(word string) []byte { return slices.Sorted(slices.Values([]byte(strings.ToLower(word)))) }
+	role := etcd.Role(strings.ToLower(value))
+	return key == etcd.Label || (role == etcd.Member || role == etcd.Client) && slices.Equal(letters(key), letters(etcd.Label))
+}
+
+// checkEtcdAccess compares like with like: a client's machine often has no etcd
+// user, and layouts keep their files in different folders.
+func checkEtcdAccess(_ context.Context, e *exam) {
+	if e.fleet == nil {
+		return
+	}
+	const settings = "Give these nodes the same etcd.owner, etcd.group and etcd.%s, and send their agents SIGHUP."
+	type subject struct{ files, remedy string }
+	var subjects []subject
+	holders := map[subject]map[string][]hostname.Name{}
+	for _, node := range e.fleet.Nodes {
+		setup, role := node.Record.Etcd, etcd.RoleOf(e.fleet.View, node)
+		if setup == nil || role == etcd.NoRole {
+			continue
+		}
+		add := func(access, files, remedy string) {
+			if access == "" {
+				return
+			}
+			s := subject{fmt.Sprintf("the %s of bundle %s's %ss", files, setup.Bundle, role), remedy}
+			if holders[s] == nil {
+				holders[s], subjects = map[string][]hostname.Name{}, append(subjects, s)
+			}
+			holders[s][access] = append(holders[s][access], node.Name)
+		}
+		add(setup.CertAccess, "certificates", fmt.Sprintf(settings, "cert_mode"))
+		add(setup.KeyAccess, "keys", fmt.Sprintf(settings, "key_mode"))
+		add(setup.FolderAccess, setup.Layout+" folders", "Make the folders alike with chown and chmod.")
+	}
+	for _, s := range subjects {
+		var ways []string
+		for _, access := range slices.Sorted(maps.Keys(holders[s])) {
+			ways = append(ways, access+" on "+some(holders[s][access]))
+		}
+		if len(ways) > 1 {
+			e.find(etcdAccess, s.files+" differ in owner or mode, so a job that reads them on one node may fail on another: "+strings.Join(ways, "; "), s.remedy)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package doctor
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/trustctl/trustctl/internal/etcd"
+	"github.com/trustctl/trustctl/internal/etcd/live"
+	"github.com/trustctl/trustctl/internal/pki"
+)
+
+const (
+	etcdServed  Check = "etcd-served"
+	etcdTrust   Check = "etcd-trust"
+	etcdRefusal Check = "etcd-refusal"
+)
+
+const restartEtcd = "restart etcd, one member at a time."
+
+// An etcdPort is one of this member's two.
+type etcdPort struct {
+	kind, address string
+	// variables begins the names of etcd's settings for the port.
+	variables     string
+	serves, takes etcd.Pair
+	caFile        string
+}
+
+func (p etcdPort) String() string { return fmt.Sprintf("etcd's %s port, %s,", p.kind, p.address) }
+
+func checkLiveEtcd(ctx context.Context, e *exam) {
+	s, ok := e.etcdSite()
+	if !ok || s.Role != etcd.Member {
+		return
+	}
+	var running sync.WaitGroup
+	running.Go(func() {
+		e.checkEtcdPort(ctx, etcdPort{"client", s.ClientAddress(), "ETCD_", s.Files.Server, s.Files.Client, s.Files.CA})
+	})
+	e.checkEtcdPort(ctx, etcdPort{"peer", s.PeerAddress(), "ETCD_PEER_", s.Files.Peer, s.Files.Peer, s.Files.CA})
+	running.Wait()
+}
+
+// checkEtcdPort leaves files that cannot be read for checkEtcdFiles to tell of.
+func (e *exam) checkEtcdPort(ctx context.Context, port etcdPort) {
+	var ours *tls.Certificate
+	if chain, err := pki.ReadCertificates(port.takes.Cert); err == nil {
+		ours, _ = withKey(chain, port.takes.Key)
+	}
+	before := leafIn(port.serves.Cert)
+	handshake, err := live.Shake(ctx, port.address, ours)
+	switch {
+	case errors.Is(err, live.ErrDown), errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
+		e.skip(fmt.Sprintf("etcd's %s port: %v; if etcd runs, check etcd.%s_url", port.kind, err, port.kind), etcdServed, etcdTrust, etcdRefusal)
+		return
+	case err != nil:
+		e.find(etcdServed, fmt.Sprintf("etcd's %s port serves no certificate: %v", port.kind, err),
+			fmt.Sprintf(`Check etcd.%s_url, and that etcd listens on https with the files that "trustctl render etcd-dropin" names.`, port.kind))
+		return
+	}
+	// A renewal may have come in between.
+	served, after := handshake.Served[0], leafIn(port.serves.Cert)
+	if after == nil {
+		e.skip(fmt.Sprintf("what %v serves cannot be compared with %s", port, port.serves.Cert), etcdServed)
+	} else if !served.Equal(before) && !served.Equal(after) {
+		e.find(etcdServed, fmt.Sprintf("%v serves %s, which %s and is not the certificate in %s", port, served.Subject, ends(served.NotAfter), port.serves.Cert),
+			fmt.Sprintf("Set %[1]sCERT_FILE=%[2]s and %[1]sKEY_FILE=%[3]s, and %[4]s", port.variables, port.serves.Cert, port.serves.Key, restartEtcd))
+	}
+	e.checkEtcdTrust(port, handshake)
+	if ours == nil {
+		e.skip(fmt.Sprintf("%s cannot be shown to etcd without its key", port.takes.Cert), etcdRefusal)
+	} else if handshake.Refusal != nil {
+		e.find(etcdRefusal, fmt.Sprintf("%v refuses %s: %v", port, port.takes.Cert, handshake.Refusal),
+			"Mend any other etcd finding first. etcd's log gives its reason; look for a CRL, or a setting that allows only certain CNs or host names.")
+	}
+}
+
+func (e *exam) checkEtcdTrust(port etcdPort, handshake live.Handshake) {
+	if !handshake.AsksForCertificate {
+		e.find(etcdTrust, fmt.Sprintf("%v asks for no certificate, so anyone who reaches it can connect", port),
+			fmt.Sprintf("Set %[1]sCLIENT_CERT_AUTH=true and %[1]sTRUSTED_CA_FILE=%[2]s, and %[3]s", port.variables, port.caFile, restartEtcd))
+		return
+	}
+	listed, err := pki.ReadCertificates(port.caFile)
+	if err != nil {
+		e.skip(fmt.Sprintf("what %v trusts cannot be compared with %s", port, port.caFile), etcdTrust)
+		return
+	}
+	var cas []*x509.Certificate // etcd loads a repeated CA once.
+	for _, ca := range listed {
+		if !slices.ContainsFunc(cas, ca.Equal) {
+			cas = append(cas, ca)
+		}
+	}
+	if !handshake.Trusts(cas) {
+		e.find(etcdTrust, fmt.Sprintf("%v trusts other CAs than %s holds (%d loaded, %d in the file); etcd reads them only when it starts",
+			port, port.caFile, len(handshake.AcceptableCAs), len(cas)),
+			fmt.Sprintf("See that %sTRUSTED_CA_FILE names that file, and %s", port.variables, restartEtcd))
+	}
+}
+
+func leafIn(path string) *x509.Certificate {
+	chain, err := pki.ReadCertificates(path)
+	if err != nil {
+		return nil
+	}
+	return chain[0]
+}
