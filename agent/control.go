@@ -22,6 +22,7 @@ func (m *member) controlCalls() control.Mux {
 	control.Handle(mux, control.RemoveNode, m.signer.RemoveNode)
 	control.Handle(mux, control.AddCAs, m.signer.AddCAs)
 	control.Handle(mux, control.RemoveCA, noReply(m.signer.RemoveCA))
+	control.Handle(mux, control.InitIssuer, m.issuer.Init)
 	control.Handle(mux, control.Export, noRequest(m.export))
 	return mux
 }

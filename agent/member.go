@@ -18,6 +18,7 @@ import (
 	"github.com/trustctl/trustctl/internal/control"
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/issuer"
 	"github.com/trustctl/trustctl/internal/local"
 	"github.com/trustctl/trustctl/internal/replica"
 	"github.com/trustctl/trustctl/internal/rpc"
@@ -42,6 +43,7 @@ type member struct {
 	endpoint *api.Endpoint
 	gossip   *gossip.Node
 	signer   *signer.Signer
+	issuer   *issuer.Service
 	dns      *names
 	report   *report
 	// caughtUp is closed once peers have had their chance to update the set.
@@ -81,6 +83,7 @@ func (m *member) run(ctx context.Context, settings *config.Config, reload <-chan
 		Identity: m.identity, Replica: m.replica, Identify: m.endpoint.Identify,
 		Addresses: m.tokenAddresses(), CaughtUp: m.awaitCatchUp, Log: m.log,
 	}
+	m.issuer = &issuer.Service{Signer: m.signer, Dir: m.dir}
 	port, err := net.Listen("tcp", local.ListenAddress(m.network, m.network.APIPort))
 	if err != nil {
 		return settings, hint.With(fmt.Errorf("cannot open the TLS port: %w", err), "check network.bind and network.api_port")
@@ -126,6 +129,9 @@ func (m *member) reconcile(ctx context.Context, settings *config.Config, reload 
 	m.report.warn("config", settings.Warnings())
 	running.Go(func() { m.publish(ctx, settings) })
 	running.Go(func() { m.askForAddresses(ctx, settings.Node) })
+	if settings.Etcd != nil {
+		running.Go(func() { m.keepEtcd(ctx, settings.Etcd) })
+	}
 	for _, file := range m.files(settings) {
 		running.Go(func() { m.keep(ctx, file) })
 	}
@@ -159,6 +165,7 @@ func (m *member) accept(next *config.Config) error {
 func (m *member) server() *api.Server {
 	calls := rpc.Mux[api.Caller]{}
 	m.signer.Handle(calls)
+	m.issuer.Handle(calls)
 	return &api.Server{
 		Endpoint: m.endpoint,
 		IsMember: func(key trust.Key) bool { return m.replica.IsMember(gossip.PeerID(key)) },

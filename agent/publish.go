@@ -43,6 +43,7 @@ func (m *member) publish(ctx context.Context, settings *config.Config) {
 	node := local.Node{Fleet: m.identity.Fleet.ID(), Key: m.identity.Self(), Advertise: m.advertise}
 	for {
 		previous := recordIn(p.ours)
+		node.Etcd = m.etcdSite(settings, m.replica.Now().View)
 		survey := node.Survey(ctx, settings, previous)
 		if ctx.Err() != nil {
 			return
@@ -52,6 +53,9 @@ func (m *member) publish(ctx context.Context, settings *config.Config) {
 		m.report.warn("record", survey.Warnings)
 		for stale := false; !stale; {
 			now := m.replica.Now()
+			if m.etcdSite(settings, now.View).Role != node.Etcd.Role {
+				break
+			}
 			if survey.KeyFault != nil && len(survey.Record.HostKeys) == 0 {
 				// With an empty store, the previous record is still on its way.
 				if held := recordIn(p.held()); held != nil {

@@ -62,6 +62,10 @@ func Parse(path string, text []byte) (*Config, error) {
 	if err := d.sections().Decode(root); err != nil {
 		return nil, err
 	}
+	// Unlike any other, this section means something even when it is empty.
+	if section := root.Find("etcd"); section != root && d.config.Etcd == nil {
+		d.config.Etcd = DefaultEtcd()
+	}
 	if f := d.config.firstFault(); f != nil {
 		return nil, f.locate(root)
 	}

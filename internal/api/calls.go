@@ -10,7 +10,9 @@ import (
 
 // The calls that a signer answers.
 var (
-	Join         = rpc.Method[JoinRequest, Welcome]{Name: "join"}
+	Join = rpc.Method[JoinRequest, Welcome]{Name: "join"}
+	// Issue returns a certificate in DER.
+	Issue        = rpc.Method[IssueRequest, []byte]{Name: "issue"}
 	AskAddresses = rpc.Method[AddressRequest, AddressReply]{Name: "addresses"}
 )
 
@@ -45,4 +47,13 @@ type AddressRequest struct {
 // An AddressReply says why each address that was not granted was not.
 type AddressReply struct {
 	Refused []string `cbor:"1,keyasint,omitempty"`
+}
+
+// An IssueRequest asks a bundle's issuer for an etcd certificate.
+type IssueRequest struct {
+	Bundle trust.BundleName `cbor:"1,keyasint"`
+	// Use is member, admin or node.
+	Use string `cbor:"2,keyasint"`
+	// Request is a certificate request in DER.
+	Request []byte `cbor:"3,keyasint"`
 }

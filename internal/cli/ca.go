@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) caCommand() *cobra.Command {
-	return group("ca", "Distribute CA certificates in bundles", a.caAddCommand(), a.caRemoveCommand(), a.caListCommand())
+	return group("ca", "Distribute CA certificates in bundles, and issue from them", a.caInitCommand(), a.caAddCommand(), a.caRemoveCommand(), a.caListCommand())
 }
 
 func bundleArgument(text string) (trust.BundleName, error) {
@@ -87,6 +87,8 @@ type caJSON struct {
 	Fingerprint string           `json:"fingerprint"`
 	Subject     string           `json:"subject"`
 	NotAfter    time.Time        `json:"not_after"`
+	// Issuer is the signer that issues from this CA, if one does.
+	Issuer string `json:"issuer,omitempty"`
 }
 
 func (a *app) caListCommand() *cobra.Command {
@@ -106,7 +108,11 @@ func (a *app) caListCommand() *cobra.Command {
 		for _, bundle := range slices.Sorted(maps.Keys(fleet.Bundles)) {
 			for _, ca := range fleet.Bundles[bundle] {
 				if len(args) == 0 || args[0] == string(bundle) {
-					items = append(items, caJSON{bundle, pki.Fingerprint(ca.Raw), ca.Subject.String(), ca.NotAfter})
+					item := caJSON{Bundle: bundle, Fingerprint: pki.Fingerprint(ca.Raw), Subject: ca.Subject.String(), NotAfter: ca.NotAfter}
+					if issuer := fleet.Issuers[bundle]; issuer != nil && issuer.CA().Equal(ca) {
+						item.Issuer = fleet.NameOf(issuer.Signer)
+					}
+					items = append(items, item)
 				}
 			}
 		}
@@ -117,6 +123,9 @@ func (a *app) caListCommand() *cobra.Command {
 		for _, ca := range items {
 			a.say("%s: %s, expires %s", ca.Bundle, ca.Subject, relative(ca.NotAfter))
 			a.say("  %s", ca.Fingerprint)
+			if ca.Issuer != "" {
+				a.say("  %s issues from it", ca.Issuer)
+			}
 		}
 		return nil
 	}

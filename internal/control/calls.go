@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/issuer"
 	"github.com/trustctl/trustctl/internal/replica"
 	"github.com/trustctl/trustctl/internal/resolve"
 	"github.com/trustctl/trustctl/internal/rpc"
@@ -31,6 +32,7 @@ var (
 	RemoveNode  = rpc.Method[string, hostname.Name]{Name: "node.remove"}
 	AddCAs      = rpc.Method[signer.NewCAs, []string]{Name: "ca.add"}
 	Export      = rpc.Method[rpc.None, []byte]{Name: "export", MaxReplySize: maxStateSize}
+	InitIssuer  = rpc.Method[issuer.Setup, []byte]{Name: "ca.init"}
 	RemoveCA    = rpc.Method[signer.CAReference, rpc.None]{Name: "ca.remove"}
 )
 

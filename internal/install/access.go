@@ -95,3 +95,27 @@ func (a access) applyTo(f *os.File) error {
 	}
 	return f.Chmod(a.mode)
 }
+
+// CheckAccess returns an error if the target's owner or group does not exist.
+func CheckAccess(t Target) error {
+	_, err := wantedAccess(t)
+	return err
+}
+
+// DescribeAccess returns a file's owner, group and mode, as in "etcd:etcd 0600",
+// or "" if there is no such file. Names compare between machines; numbers do not.
+func DescribeAccess(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	have := accessOf(info)
+	owner, group := strconv.Itoa(have.uid), strconv.Itoa(have.gid)
+	if u, err := user.LookupId(owner); err == nil {
+		owner = u.Username
+	}
+	if g, err := user.LookupGroupId(group); err == nil {
+		group = g.Name
+	}
+	return fmt.Sprintf("%s:%s %04o", owner, group, uint32(have.mode.Perm()))
+}

@@ -2,6 +2,7 @@ package install
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -58,12 +59,32 @@ func follow(path string, linksLeft int) (final string, isStream bool, err error)
 		if err != nil {
 			return "", false, err
 		}
+		if isSwapLink(link) {
+			return path, false, nil
+		}
+		if err := checkLinkOwner(path, info); err != nil {
+			return "", false, err
+		}
 		if !filepath.IsAbs(link) {
 			link = folder + "/" + link
 		}
 		return follow(link, linksLeft-1)
 	}
 	return path, false, nil
+}
+
+// checkLinkOwner keeps the owner of a folder, such as etcd's user, from pointing
+// root's write, and the chown that comes with it, at a file that is not theirs.
+func checkLinkOwner(path string, link fs.FileInfo) error {
+	owner := accessOf(link).uid
+	if owner == 0 || owner == os.Geteuid() {
+		return nil
+	}
+	if target, err := os.Stat(path); err == nil && accessOf(target).uid == owner {
+		return nil
+	}
+	return hint.With(fmt.Errorf("it is a link that user %d made to a file that is not theirs", owner),
+		"delete the link, or give it to root with chown -h")
 }
 
 // holdsDescriptors recognises where /dev/stdout leads. It looks like a regular

@@ -23,6 +23,11 @@ const (
 	maxOutput       = 2 << 10
 )
 
+// RunOnChange runs a command as Write would after a change. It may be empty.
+func RunOnChange(ctx context.Context, command []string) error {
+	return runOnChange(ctx, command, onChangeTimeout)
+}
+
 func runOnChange(ctx context.Context, command []string, timeout time.Duration) error {
 	if len(command) == 0 {
 		return nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/etcd/site"
 	"github.com/trustctl/trustctl/internal/pki"
 	"github.com/trustctl/trustctl/internal/sshd"
 	"github.com/trustctl/trustctl/internal/trust"
@@ -25,6 +26,8 @@ type Node struct {
 	Fleet     trust.FleetID
 	Key       trust.Key
 	Advertise netip.Addr
+	// Etcd has no role on a node that keeps no etcd files.
+	Etcd site.Site
 }
 
 // A Survey is one look at this machine.
@@ -62,7 +65,7 @@ func (n Node) Survey(ctx context.Context, settings *config.Config, previous *tru
 	if err == nil {
 		survey.Record.HostKeys, survey.Record.Ports = n.hostKeys(server.Keys, previous.HostKeys), server.Ports
 	}
-	survey.addCertificates(settings.Certificates)
+	survey.addCertificates(append(survey.addEtcd(n.Etcd), settings.Certificates...))
 	return survey
 }
 

@@ -62,7 +62,7 @@ func (s *Signer) GrantAddresses(ctx context.Context, caller api.Caller, request 
 	}
 	checks.Wait()
 
-	err = s.say(ctx, func(view *trust.View) (drafts []trust.Draft, err error) {
+	err = s.Say(ctx, func(view *trust.View) (drafts []trust.Draft, err error) {
 		if node = view.NodeByKey(caller.Key); node == nil {
 			return nil, errNotMember
 		}

@@ -40,7 +40,7 @@ func (s *Signer) Join(ctx context.Context, caller api.Caller, request api.JoinRe
 	if record, err := s.Identity.Fleet.Verify(request.Record); err == nil && record.Slot() == trust.RecordSlot(caller.Key) {
 		firstRecord = append(firstRecord, record)
 	}
-	err = s.say(ctx, func(view *trust.View) ([]trust.Draft, error) {
+	err = s.Say(ctx, func(view *trust.View) ([]trust.Draft, error) {
 		if member := view.NodeByKey(caller.Key); member != nil {
 			return nil, checkRepeat(member, request)
 		}

@@ -27,7 +27,7 @@ type NodeChange struct {
 // SetNode changes a node's labels, further names and addresses. It returns a
 // warning for each thing to remove that the node does not have.
 func (s *Signer) SetNode(ctx context.Context, change NodeChange) (warnings []string, err error) {
-	err = s.say(ctx, func(view *trust.View) ([]trust.Draft, error) {
+	err = s.Say(ctx, func(view *trust.View) ([]trust.Draft, error) {
 		node, err := findNode(view, change.Node)
 		if err != nil {
 			return nil, err
@@ -117,7 +117,7 @@ func (c NodeChange) warnings(view *trust.View, node *trust.Node) (warnings []str
 
 // RemoveNode drops a retired node for good, and returns its name.
 func (s *Signer) RemoveNode(ctx context.Context, reference string) (name hostname.Name, err error) {
-	err = s.say(ctx, func(view *trust.View) ([]trust.Draft, error) {
+	err = s.Say(ctx, func(view *trust.View) ([]trust.Draft, error) {
 		node, err := findNode(view, reference)
 		if err != nil {
 			return nil, err

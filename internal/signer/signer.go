@@ -62,7 +62,8 @@ func (s *Signer) View(ctx context.Context) (*trust.View, error) {
 	return nil, hint.With(errors.New("this node is not a signer"), "run this on a signer: %s", strings.Join(names, ", "))
 }
 
-func (s *Signer) say(ctx context.Context, decide func(*trust.View) ([]trust.Draft, error), enclosed ...*trust.Statement) error {
+// Say signs and spreads what decide returns, if this node is fit to.
+func (s *Signer) Say(ctx context.Context, decide func(*trust.View) ([]trust.Draft, error), enclosed ...*trust.Statement) error {
 	if _, err := s.View(ctx); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/trustctl/trustctl/internal/hint"
@@ -14,6 +15,9 @@ import (
 
 // MinLifetime leaves time to renew a certificate, whose dates count whole seconds.
 const MinLifetime = 3 * time.Second
+
+// clockMargin is how long past its expiry a late clock may accept a certificate.
+const clockMargin = 2 * time.Minute
 
 // An Issuer, by a signer, says which signer issues a bundle's certificates, from
 // which CA, and on what terms.
@@ -107,6 +111,11 @@ type Leaf struct {
 // LeafOf describes a certificate.
 func LeafOf(certificate *x509.Certificate) Leaf {
 	return Leaf{HashKey(certificate.RawSubjectPublicKeyInfo), certificate.SerialNumber.Bytes(), certificate.NotAfter.Unix()}
+}
+
+// Unexpired returns the leaves that someone may still accept.
+func Unexpired(leaves []Leaf, now time.Time) []Leaf {
+	return slices.DeleteFunc(slices.Clone(leaves), func(leaf Leaf) bool { return leaf.NotAfter < now.Add(-clockMargin).Unix() })
 }
 
 func (*Issued) kind() Kind      { return KindIssued }

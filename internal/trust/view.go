@@ -87,3 +87,11 @@ func (v *View) Describe(fault Fault) string {
 	}
 	return fault.Problem
 }
+
+// NameOf returns a member's name for a message, or else the start of the key.
+func (v *View) NameOf(key Key) string {
+	if node := v.byKey[key]; node != nil {
+		return string(node.Name)
+	}
+	return "node " + key.String()
+}

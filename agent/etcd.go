@@ -1,0 +1,129 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/api"
+	"github.com/trustctl/trustctl/internal/etcd"
+	"github.com/trustctl/trustctl/internal/etcd/leaves"
+	"github.com/trustctl/trustctl/internal/etcd/site"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/install"
+	"github.com/trustctl/trustctl/internal/trust"
+	"github.com/trustctl/trustctl/internal/watch"
+)
+
+// A fleet's view changes far more often than anything that etcd's files depend on.
+const etcdPassPause = 100 * time.Millisecond
+
+// An etcdKeeper holds this node's etcd files to the view.
+type etcdKeeper struct {
+	*member
+	leaves *leaves.Keeper
+	// After a failure the issuer is left alone until notBefore, unless what it
+	// issues on changes.
+	retry      backoff
+	notBefore  time.Time
+	failedFor  *trust.Issuer
+	renewFault error
+}
+
+// etcdSite has no role where the settings have no etcd section.
+func (m *member) etcdSite(settings *config.Config, view *trust.View) site.Site {
+	if settings.Etcd == nil {
+		return site.Site{}
+	}
+	return site.Of(settings.Etcd, view, m.identity.Self())
+}
+
+func (m *member) keepEtcd(ctx context.Context, settings *config.Etcd) {
+	k := etcdKeeper{member: m, retry: backoff{first: 200 * time.Millisecond, longest: 10 * time.Second}}
+	watcher, err := watch.New(m.log)
+	if err != nil {
+		m.report.fail("etcd", err)
+		return
+	}
+	defer watcher.Close()
+	for m.awaitSync(ctx) {
+		now := m.replica.Now()
+		s := site.Of(settings, now.View, m.identity.Self())
+		watcher.Set(s.Files.Paths())
+		next, err := k.pass(ctx, s)
+		if ctx.Err() != nil {
+			return
+		}
+		m.report.fail("etcd", err)
+		var due <-chan time.Time
+		if !next.IsZero() {
+			due = time.After(time.Until(next))
+		}
+		select {
+		case <-ctx.Done():
+		case <-now.Outdated:
+			sleep(ctx, etcdPassPause)
+		case <-watcher.Changed():
+		case <-due:
+		}
+	}
+}
+
+// pass repairs, renews and installs, and returns when it should next run.
+func (k *etcdKeeper) pass(ctx context.Context, s site.Site) (next time.Time, err error) {
+	if s.Role == etcd.NoRole {
+		return next, hint.With(errors.New("this node has an etcd section but no etcd label, so it gets no certificate"),
+			`run "trustctl node set NAME --label etcd=member" or "etcd=client" on a signer`)
+	}
+	if k.leaves == nil {
+		if k.leaves, err = leaves.Open(k.dir, k.askIssuer, k.log); err != nil {
+			return time.Now().Add(k.retry.next()), err
+		}
+	}
+	// Repair comes first, since a call to an issuer that is down takes a while.
+	installFault := k.install(ctx, s)
+	issuer := s.View.Issuers[s.BundleName()]
+	if next = k.notBefore; !time.Now().Before(next) || issuer != k.failedFor {
+		next, k.renewFault = k.leaves.Renew(ctx, s)
+		k.notBefore, k.failedFor = time.Time{}, issuer
+		installFault = k.install(ctx, s)
+		if k.renewFault != nil {
+			k.notBefore = time.Now().Add(k.retry.next())
+			next = k.notBefore
+		} else if installFault == nil {
+			k.retry.reset()
+		}
+	}
+	if k.renewFault != nil {
+		return next, k.renewFault
+	}
+	if installFault != nil {
+		next = time.Now().Add(k.retry.next())
+	}
+	return next, installFault
+}
+
+func (k *etcdKeeper) install(ctx context.Context, s site.Site) error {
+	changed, err := k.leaves.Install(context.WithoutCancel(ctx), s)
+	for _, pair := range s.Files.Pairs {
+		k.report.file(pair.Cert, err == nil && k.leaves.Holds(pair), slices.Contains(changed, pair.Cert))
+	}
+	k.report.file(s.Files.CA, err == nil && k.leaves.Holds(s.Files.Client), slices.Contains(changed, s.Files.CA))
+	if len(changed) > 0 {
+		k.log.Info("etcd files updated", "paths", changed)
+		k.report.fail("etcd on_change", install.RunOnChange(ctx, s.OnChange))
+	}
+	return err
+}
+
+func (m *member) askIssuer(ctx context.Context, view *trust.View, issuer *trust.Issuer, use etcd.Use, request []byte) ([]byte, error) {
+	node := view.NodeByKey(issuer.Signer)
+	if node == nil || !node.Signer {
+		return nil, hint.With(fmt.Errorf("the issuer of bundle %s is no longer a signer", issuer.Bundle),
+			`give its CA to another signer with "trustctl ca init"`)
+	}
+	return callNode(ctx, m, node, api.Issue, api.IssueRequest{Bundle: issuer.Bundle, Use: string(use), Request: request})
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/issuer"
+	"github.com/trustctl/trustctl/internal/pki"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+func (a *app) caInitCommand() *cobra.Command {
+	var flags issuerFlags
+	command := &cobra.Command{
+		Use:   "init BUNDLE",
+		Short: "Make this signer the issuer of a bundle's etcd certificates",
+		Long: `Make this signer the issuer of a bundle: from a new CA, from an existing one, or
+through a cfssl server. Nodes labelled etcd=member or etcd=client that have an etcd
+section then get their certificates by themselves.
+
+Run again, it keeps the CA and changes only the terms that are given.`,
+		Example: `  trustctl ca init etcd
+  trustctl ca init etcd --cert /etc/ssl/etcd/ssl/ca.pem --key /etc/ssl/etcd/ssl/ca-key.pem
+  trustctl ca init etcd --cfssl http://cfssl.example.org:8888 --cfssl-ca ca.pem \
+    --cfssl-auth-key auth.key --cfssl-profile peer`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			setup, err := a.issuerSetup(command, flags, args[0])
+			if err != nil {
+				return err
+			}
+			der, err := call(command.Context(), a, control.InitIssuer, setup)
+			if err != nil {
+				return err
+			}
+			ca, err := x509.ParseCertificate(der)
+			if err != nil {
+				return err
+			}
+			a.say("this signer issues for bundle %s from %s, which expires %s", setup.Bundle, ca.Subject, relative(ca.NotAfter))
+			a.say("%s", pki.Fingerprint(der))
+			return nil
+		},
+	}
+	flags.addTo(command)
+	return command
+}
+
+// issuerFlags say where a bundle's certificates come from, and on what terms.
+type issuerFlags struct {
+	cert, key           string
+	cfssl               pki.CFSSL
+	pin, authKey, tlsCA string
+	altNames            issuer.AltNames
+	allMemberSANs       bool
+	lifetime            time.Duration
+}
+
+func (f *issuerFlags) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.cert, "cert", "", "take the existing CA certificate in `FILE`")
+	flags.StringVar(&f.key, "key", "", "and its key in `FILE`")
+	flags.StringArrayVar(&f.cfssl.URLs, "cfssl", nil, "have the cfssl server at `URL` sign (repeatable; tried in turn)")
+	flags.StringVar(&f.pin, "cfssl-ca", "", "the `FILE|FINGERPRINT` of the CA that cfssl must sign with")
+	flags.StringVar(&f.authKey, "cfssl-auth-key", "", "read cfssl's auth key, in hexadecimal, from `FILE`")
+	flags.StringVar(&f.cfssl.Profile, "cfssl-profile", "", "cfssl's `PROFILE` with server auth and client auth")
+	flags.StringVar(&f.cfssl.ClientProfile, "cfssl-client-profile", "", "cfssl's `PROFILE` for clients, if it has another")
+	flags.StringVar(&f.cfssl.Label, "cfssl-label", "", "the `LABEL` of one of cfssl's signers")
+	flags.StringVar(&f.tlsCA, "cfssl-tls-ca", "", "check an https cfssl against the CAs in `FILE`")
+	flags.Func("alt-name", "a `NAME` or address for every member (repeatable; '' for none)", f.addAltName)
+	flags.BoolVar(&f.allMemberSANs, "all-member-sans", false, "list every member in each member's certificate")
+	durationFlag(command, &f.lifetime, "lifetime", "how long certificates last (at first 365d)")
+	command.MarkFlagsRequiredTogether("cert", "key")
+	command.MarkFlagsMutuallyExclusive("cert", "cfssl")
+}
+
+func (f *issuerFlags) addAltName(text string) error {
+	// Every member's certificate has the first three already.
+	if text == "localhost" || text == "127.0.0.1" || text == "::1" || text == "" {
+		return nil
+	}
+	if _, err := netip.ParseAddr(text); err == nil {
+		address, err := parseAddress(text)
+		f.altNames.Addresses = append(f.altNames.Addresses, address)
+		return err
+	}
+	name, err := hostname.Parse(text)
+	f.altNames.Names = append(f.altNames.Names, name)
+	return err
+}
+
+func (a *app) issuerSetup(command *cobra.Command, f issuerFlags, bundle string) (setup issuer.Setup, err error) {
+	if setup.Bundle, err = bundleArgument(bundle); err != nil {
+		return setup, err
+	}
+	flags := command.Flags()
+	if flags.Changed("lifetime") && f.lifetime < trust.MinLifetime {
+		return setup, usage(fmt.Errorf("--lifetime must be at least %s", trust.MinLifetime))
+	}
+	if setup.Lifetime = f.lifetime; f.lifetime != 0 && len(f.cfssl.URLs) > 0 {
+		a.warn("cfssl takes a certificate's lifetime from its profile, and ignores --lifetime")
+	}
+	if flags.Changed("alt-name") {
+		setup.AltNames = &f.altNames
+	}
+	if flags.Changed("all-member-sans") {
+		setup.AllMemberSANs = &f.allMemberSANs
+	}
+	// An empty --cert, as from an unset variable, must not quietly make a new CA.
+	var stray []string
+	flags.Visit(func(flag *pflag.Flag) {
+		if strings.HasPrefix(flag.Name, "cfssl-") && len(f.cfssl.URLs) == 0 {
+			stray = append(stray, "--"+flag.Name)
+		}
+	})
+	switch {
+	case len(stray) > 0:
+		return setup, usage(fmt.Errorf("%s needs --cfssl URL", stray[0]))
+	case flags.Changed("cert") && (f.cert == "" || f.key == ""):
+		return setup, usage(errors.New("--cert and --key each need a file"))
+	case f.cert == "" && len(f.cfssl.URLs) == 0:
+		return setup, nil
+	}
+	source, cas, err := f.source(command.Context())
+	setup.Source = &source
+	for _, ca := range cas {
+		setup.CAs = append(setup.CAs, ca.Raw)
+	}
+	return setup, err
+}
+
+func (f issuerFlags) source(ctx context.Context) (source pki.Source, cas []*x509.Certificate, err error) {
+	if f.cert != "" {
+		return pki.ImportSource(f.cert, f.key, time.Now())
+	}
+	if f.authKey != "" {
+		if f.cfssl.AuthKey, err = pki.ReadAuthKey(f.authKey); err != nil {
+			return source, nil, err
+		}
+	}
+	if f.tlsCA != "" {
+		roots, err := pki.ReadCertificates(f.tlsCA)
+		if err != nil {
+			return source, nil, err
+		}
+		for _, root := range roots {
+			f.cfssl.ServerCAs = append(f.cfssl.ServerCAs, root.Raw)
+		}
+	}
+	return pki.ConnectCFSSL(ctx, f.cfssl, f.pin, time.Now())
+}

@@ -1,0 +1,119 @@
+// Package leaves keeps a node's etcd certificates issued, renewed and on disk.
+// Keys are made here and go nowhere. It does not know how the issuer is reached,
+// or when the view changes: its caller does.
+package leaves
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/internal/etcd"
+	"github.com/trustctl/trustctl/internal/etcd/site"
+	"github.com/trustctl/trustctl/internal/install"
+	"github.com/trustctl/trustctl/internal/pki"
+	"github.com/trustctl/trustctl/internal/trust"
+	"github.com/trustctl/trustctl/render"
+)
+
+// An AskFunc sends a certificate request, in DER, to the issuer.
+type AskFunc func(ctx context.Context, view *trust.View, issuer *trust.Issuer, use etcd.Use, request []byte) ([]byte, error)
+
+// A Keeper is not safe for concurrent use.
+type Keeper struct {
+	ask       AskFunc
+	log       *slog.Logger
+	vaultPath string
+	vault     *vault
+	unsaved   bool
+	// profile is the member's as last seen, and settled is when it may be acted on.
+	profile pki.Profile
+	settled time.Time
+	started time.Time
+}
+
+// Open reads what the node has been issued so far.
+func Open(dir datadir.Dir, ask AskFunc, log *slog.Logger) (*Keeper, error) {
+	k := &Keeper{ask: ask, log: log, vaultPath: dir.Private("etcd.json"), started: time.Now()}
+	var err error
+	if k.vault, err = readVault(k.vaultPath); err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+func (k *Keeper) save() error {
+	if !k.unsaved {
+		return nil
+	}
+	err := k.vault.write(k.vaultPath)
+	k.unsaved = err != nil
+	return err
+}
+
+func target(s site.Site, path string, mode os.FileMode) install.Target {
+	// Left empty, each node would keep the owner that its files happen to have.
+	return install.Target{
+		Path: path, Mode: mode,
+		Owner: cmp.Or(s.Owner, strconv.Itoa(os.Geteuid())), Group: cmp.Or(s.Group, strconv.Itoa(os.Getegid())),
+	}
+}
+
+// Install makes the site's files what the vault and the view say, and returns
+// the paths that it had to change. It writes nothing until the node holds a
+// certificate for each pair, or has done so before.
+func (k *Keeper) Install(ctx context.Context, s site.Site) (changed []string, err error) {
+	for _, pair := range s.Files.Pairs {
+		if k.vault.Leaves[pair.Cert] == nil && !k.vault.Adopted[s.Files.CA] {
+			return nil, nil
+		}
+	}
+	if err := k.adopt(s); err != nil {
+		return nil, err
+	}
+	// The CA file goes first: no certificate may be there before its CA is.
+	if cas, noCAs := s.View.CAs(s.BundleName()); noCAs == nil {
+		bundle, err := render.CABundle(cas)
+		if err != nil {
+			return nil, err
+		}
+		wrote, err := install.Write(ctx, target(s, s.Files.CA, s.CertMode), bundle)
+		if err != nil {
+			return nil, err
+		}
+		if wrote {
+			changed = append(changed, s.Files.CA)
+		}
+	}
+	for _, pair := range s.Files.Pairs {
+		held := k.vault.Leaves[pair.Cert]
+		if held == nil {
+			continue
+		}
+		wrote, pairErr := install.WritePair(ctx,
+			install.File{Target: target(s, pair.Cert, s.CertMode), Content: held.chainPEM()},
+			install.File{Target: target(s, pair.Key, s.KeyMode), Content: held.keyPEM()})
+		if err = errors.Join(err, pairErr); wrote {
+			changed = append(changed, pair.Cert)
+		}
+	}
+	return changed, errors.Join(err, k.save())
+}
+
+// Holds reports whether the node has been issued a certificate for pair.
+func (k *Keeper) Holds(pair etcd.Pair) bool { return k.vault.Leaves[pair.Cert] != nil }
+
+// Check returns why the site's files must not be written, if there is a reason.
+// It is worth asking before a certificate is issued for nothing.
+func (k *Keeper) Check(s site.Site) error {
+	if err := install.CheckAccess(target(s, s.Files.CA, s.CertMode)); err != nil {
+		return fmt.Errorf("nothing is installed: %w", err)
+	}
+	return k.checkTakeover(s)
+}
