@@ -35,7 +35,7 @@ func checkRequest(der []byte, p Profile) (crypto.PublicKey, error) {
 	}
 	request, err := x509.ParseCertificateRequest(der)
 	if err != nil {
-		return nil, fmt.Errorf("it cannot be read: %.200q", err)
+		return nil, fmt.Errorf("it cannot be read: %.200q", err.Error())
 	}
 	if err := checkStrength(request.PublicKey); err != nil {
 		return nil, err
