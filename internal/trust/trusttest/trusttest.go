@@ -92,6 +92,10 @@ func (a Actor) Says(about Actor, n uint64, body trust.Body) Envelope {
 		e.Kind = trust.KindAdmission
 	case *trust.Grant:
 		e.Kind, e.Topic = trust.KindGrant, body.Address.String()
+	case *trust.Issuer:
+		e.Kind, e.Topic = trust.KindIssuer, string(body.Bundle)
+	case *trust.Issued:
+		e.Kind, e.Topic = trust.KindIssued, string(body.Bundle)
 	case *trust.Removal:
 		e.Kind = trust.KindRemoval
 	case *trust.Authority:
