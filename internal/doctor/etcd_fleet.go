@@ -32,6 +32,9 @@ func checkEtcdLabels(_ context.Context, e *exam) {
 		labels := node.Admission.Labels
 		for _, key := range slices.Sorted(maps.Keys(labels)) {
 			if resemblesEtcdLabel(key, labels[key]) {
+				if node.Key == e.fleet.Self {
+					e.cover("an etcd section but no etcd label")
+				}
 				e.find(etcdLabel, fmt.Sprintf("%s has the label %s=%s, which earns no certificate", node.Name, key, labels[key]),
 					fmt.Sprintf(`On a signer, run "trustctl node set %s --label etcd=member", or the same with etcd=client.`, node.Name))
 			}
