@@ -19,7 +19,7 @@ const MinLifetime = 3 * time.Second
 // clockMargin is how long past its expiry a late clock may accept a certificate.
 const clockMargin = 2 * time.Minute
 
-// An Issuer, by a signer, says which signer issues a bundle's certificates, from
+// An Issuer says which signer issues a bundle's certificates, from
 // which CA, and on what terms.
 type Issuer struct {
 	Bundle BundleName `cbor:"1,keyasint"`
@@ -93,7 +93,7 @@ func HashKey(publicKeyInfo []byte) KeyHash { return sha256.Sum256(publicKeyInfo)
 // UnmarshalBinary refuses a hash of the wrong length.
 func (h *KeyHash) UnmarshalBinary(data []byte) error { return fill(h[:], data) }
 
-// Issued, by an issuer, lists the unexpired certificates that it gave a node, so
+// Issued lists the unexpired certificates that an issuer gave a node, so
 // that any signer can revoke them.
 type Issued struct {
 	Bundle BundleName `cbor:"1,keyasint"`
