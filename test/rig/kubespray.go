@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,10 +24,10 @@ func NewKubesprayCA(t testing.TB) Certificate {
 // will start with those files, and need no agent.
 func (c *EtcdCluster) InstallKubespray(ca Certificate) {
 	c.t.Helper()
-	sans := "subjectAltName=DNS:localhost,IP:127.0.0.1"
+	sans := []string{"DNS:localhost", "IP:127.0.0.1"}
 	var peers []string
 	for _, m := range c.Members {
-		sans += fmt.Sprintf(",DNS:%s,IP:%s", m.Node.Name, m.Node.Addr)
+		sans = append(sans, "DNS:"+m.Node.Name, "IP:"+m.Node.Addr.String())
 		peers = append(peers, m.Node.Name+"=https://"+m.Node.HostPort(EtcdPeerPort))
 	}
 	for _, m := range c.Members {
@@ -40,7 +39,7 @@ func (c *EtcdCluster) InstallKubespray(ca Certificate) {
 				"-subj", "/CN=etcd-"+use+"-"+strings.TrimSuffix(n.Name, "."+Domain),
 				"-CA", ca.CertPath, "-CAkey", ca.KeyPath, "-newkey", "rsa:2048", "-noenc",
 				"-addext", "basicConstraints=CA:FALSE", "-addext", "keyUsage=nonRepudiation,digitalSignature,keyEncipherment",
-				"-addext", "extendedKeyUsage=clientAuth,serverAuth", "-addext", sans,
+				"-addext", "extendedKeyUsage=clientAuth,serverAuth", "-addext", "subjectAltName="+strings.Join(sans, ","),
 				"-out", n.EtcdPath(use+"-HOST.pem"), "-keyout", key)).OK()
 			check(c.t, os.Chmod(key, 0o600))
 		}
