@@ -110,7 +110,7 @@ func (a *app) siteToRender(ctx context.Context) (site.Site, error) {
 		return site.Site{}, err
 	}
 	here := site.Of(settings.Etcd, fleet.View, fleet.Self)
-	if here.Node == nil || fleet.View.IsDisplaced(here.Node) {
+	if here.Node == nil || fleet.IsDisplaced(here.Node) {
 		return here, hint.With(errors.New("this node holds no name in the fleet"), `see "trustctl status"`)
 	}
 	if here.Role == etcd.NoRole {

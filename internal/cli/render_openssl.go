@@ -74,6 +74,6 @@ func (a *app) fleetSANs(ctx context.Context, source snapshotSource) (sans invent
 	if len(members) == 0 {
 		return sans, site.NoMembers(bundle)
 	}
-	sans.Names, sans.Addresses = etcd.SANs(fleet.View.Issuers[bundle], members)
+	sans.Names, sans.Addresses = etcd.SANs(fleet.Issuers[bundle], members)
 	return sans, nil
 }

@@ -66,7 +66,7 @@ func (v variables) each(name string, add func(string) error) error {
 			return hint.With(fmt.Errorf("%s: %.80q is a Jinja template, which ansible-inventory does not fill in", name, value),
 				"put its value in the inventory or in this file")
 		}
-		if strings.ContainsAny(value, "[,") {
+		if strings.HasPrefix(value, "[") || strings.Contains(value, ",") {
 			return hint.With(fmt.Errorf("%s: %.80q is one text, and not a list", name, value),
 				"write a YAML list in group_vars, or a JSON list in this file")
 		}
