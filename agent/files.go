@@ -7,6 +7,7 @@ import (
 	"github.com/trustctl/trustctl/config"
 	"github.com/trustctl/trustctl/internal/hosts"
 	"github.com/trustctl/trustctl/internal/install"
+	"github.com/trustctl/trustctl/internal/rotation"
 	"github.com/trustctl/trustctl/internal/state"
 	"github.com/trustctl/trustctl/internal/trust"
 	"github.com/trustctl/trustctl/render"
@@ -21,19 +22,31 @@ type file struct {
 	merge func(existing, content []byte) ([]byte, error)
 	// outdated, if set, fires when the same view may render otherwise.
 	outdated <-chan struct{}
+	// installed, if set, learns of each view that the file has been brought up to.
+	installed func(*trust.View)
 }
 
 func (m *member) files(settings *config.Config) (files []file) {
 	if settings.KnownHosts.Enabled {
 		files = append(files, file{
-			target:   install.Target(settings.KnownHosts.File),
-			render:   m.knownHosts(settings.KnownHosts),
-			merge:    render.ReplaceBlock,
-			outdated: m.dns.changed,
+			target:    install.Target(settings.KnownHosts.File),
+			render:    m.knownHosts(settings.KnownHosts),
+			merge:     render.ReplaceBlock,
+			outdated:  m.dns.changed,
+			installed: func(view *trust.View) { m.evidence.give(knownHostsLoop, testimony{done: hostKeyMarks(view)}) },
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings.Bundles)) {
-		files = append(files, file{target: install.Target(settings.Bundles[name]), render: caBundle(trust.BundleName(name))})
+		bundle := trust.BundleName(name)
+		files = append(files, file{
+			target: install.Target(settings.Bundles[name]),
+			render: caBundle(bundle),
+			installed: func(view *trust.View) {
+				if r := rotation.InForce(view, bundle); r != nil {
+					m.evidence.give(bundleLoop(bundle), testimony{done: []trust.Mark{r.Mark()}})
+				}
+			},
+		})
 	}
 	return files
 }

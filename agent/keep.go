@@ -53,6 +53,9 @@ func (m *member) keep(ctx context.Context, f file) {
 			changed, ok := k.write(ctx)
 			if ok {
 				k.retry.reset()
+				if f.installed != nil {
+					f.installed(k.moment.View)
+				}
 			} else if k.fault == nil {
 				again = time.After(k.retry.next())
 			}

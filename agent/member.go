@@ -46,6 +46,9 @@ type member struct {
 	issuer   *issuer.Service
 	dns      *names
 	report   *report
+	evidence *evidence
+	// resurvey makes the publisher look at the machine again.
+	resurvey signal
 	// caughtUp is closed once peers have had their chance to update the set.
 	caughtUp chan struct{}
 }
@@ -60,7 +63,7 @@ func runMember(ctx context.Context, identity *datadir.Identity, settings *config
 	for {
 		m := &member{
 			dir: dir, identity: identity, network: settings.Network, log: opts.log, replica: statements,
-			report: newReport(opts.log), caughtUp: make(chan struct{}),
+			report: newReport(opts.log), evidence: newEvidence(), resurvey: newSignal(), caughtUp: make(chan struct{}),
 		}
 		if settings, err = m.run(ctx, settings, opts.reload); !errors.Is(err, errMoved) {
 			return err
@@ -126,8 +129,10 @@ func (m *member) reconcile(ctx context.Context, settings *config.Config, reload 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	m.report.reset()
+	m.evidence.reset()
 	m.report.warn("config", settings.Warnings())
 	running.Go(func() { m.publish(ctx, settings) })
+	running.Go(func() { m.testify(ctx, settings) })
 	running.Go(func() { m.askForAddresses(ctx, settings.Node) })
 	if settings.Etcd != nil {
 		running.Go(func() { m.keepEtcd(ctx, settings.Etcd) })

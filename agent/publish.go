@@ -71,6 +71,8 @@ func (m *member) publish(ctx context.Context, settings *config.Config) {
 				return
 			case <-watcher.Changed():
 				stale = true
+			case <-m.resurvey:
+				stale = true
 			case <-now.Outdated:
 			case <-retry:
 			}

@@ -32,6 +32,18 @@ func runOnChange(ctx context.Context, command []string, timeout time.Duration) e
 	if len(command) == 0 {
 		return nil
 	}
+	if err := run(ctx, command, timeout); err != nil {
+		return hint.With(fmt.Errorf("%w: %w", ErrOnChange, err),
+			"correct the command and run it once by hand; on_change is a program and its arguments, with no shell")
+	}
+	return nil
+}
+
+// Run runs a program and its arguments, with no shell and for two minutes at
+// most. The error has the end of its output.
+func Run(ctx context.Context, command []string) error { return run(ctx, command, onChangeTimeout) }
+
+func run(ctx context.Context, command []string, timeout time.Duration) error {
 	// The next start would see no change, so a shutdown lets the command go on
 	// for a moment.
 	running, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
@@ -55,8 +67,7 @@ func runOnChange(ctx context.Context, command []string, timeout time.Duration) e
 		err = fmt.Errorf("%w: %s", err, printable.Line(text))
 	}
 	// The arguments stay out of the message, as they may hold a secret.
-	return hint.With(fmt.Errorf("%w: %q: %w", ErrOnChange, command[0], err),
-		"correct the command and run it once by hand; on_change is a program and its arguments, with no shell")
+	return fmt.Errorf("%q: %w", command[0], err)
 }
 
 // tail keeps the end of a command's output, where the cause usually is.

@@ -5,6 +5,7 @@ package local
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -64,6 +65,9 @@ func (n Node) Survey(ctx context.Context, settings *config.Config, previous *tru
 	}
 	if err == nil {
 		survey.Record.HostKeys, survey.Record.Ports = n.hostKeys(server.Keys, previous.HostKeys), server.Ports
+	}
+	for _, bundle := range slices.Sorted(maps.Keys(settings.Bundles)) {
+		survey.Record.Bundles = append(survey.Record.Bundles, trust.BundleName(bundle))
 	}
 	survey.addCertificates(append(survey.addEtcd(n.Etcd), settings.Certificates...))
 	return survey

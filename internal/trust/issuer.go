@@ -34,6 +34,8 @@ type Issuer struct {
 	AltAddresses []netip.Addr    `cbor:"7,keyasint,omitempty"`
 	// AllMemberSANs puts every member's names and addresses there too.
 	AllMemberSANs bool `cbor:"8,keyasint,omitempty"`
+	// Rotation is nil if the CA has never been replaced.
+	Rotation *Rotation `cbor:"9,keyasint,omitempty"`
 
 	ca *x509.Certificate
 }

@@ -25,7 +25,8 @@ const (
 	KindIssuer    Kind = 20
 	KindIssued    Kind = 21
 
-	KindRecord Kind = 64
+	KindRecord   Kind = 64
+	KindProgress Kind = 65
 )
 
 var kinds = map[Kind]struct {
@@ -40,6 +41,7 @@ var kinds = map[Kind]struct {
 	KindAuthority:   {"CA entry", func() Body { return new(Authority) }},
 	KindIssuer:      {"issuer", func() Body { return new(Issuer) }},
 	KindIssued:      {"list of certificates", func() Body { return new(Issued) }},
+	KindProgress:    {"progress report", func() Body { return new(Progress) }},
 	KindRecord:      {"record", func() Body { return new(Record) }},
 }
 

@@ -27,6 +27,10 @@ type Record struct {
 	API    netip.AddrPort `cbor:"5,keyasint,omitzero"`
 	// Etcd is nil on a node with no etcd section or no role.
 	Etcd *EtcdSetup `cbor:"6,keyasint,omitempty"`
+	// HostKeyRotation is set while HostKeys has staged keys.
+	HostKeyRotation RotationID `cbor:"7,keyasint,omitempty"`
+	// Bundles are those that the node keeps in a file of their own.
+	Bundles []BundleName `cbor:"8,keyasint,omitempty"`
 
 	unusableKeys int
 }

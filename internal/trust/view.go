@@ -43,6 +43,8 @@ type Node struct {
 	Admission *Admission
 	// Record is empty until the node has published a usable one.
 	Record *Record
+	// Progress is nil until the node has given evidence.
+	Progress *Progress
 }
 
 // A Fault is something wrong in the set that an operator should look at.

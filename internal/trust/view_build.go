@@ -129,6 +129,8 @@ func (b *viewBuilder) addNode(key Key, statements []*Statement, signer bool) {
 			if body.State.Holds() {
 				b.grants = append(b.grants, claim{s, node})
 			}
+		case *Progress:
+			node.Progress = body
 		case *Record:
 			node.Record = body
 			if body.unusableKeys > 0 {

@@ -1,0 +1,133 @@
+package rotation
+
+import (
+	"bytes"
+	"crypto/x509"
+	"fmt"
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/etcd"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+// InForce returns a bundle's latest rotation, or nil if it has none or if the
+// view has only part of what its present step changed. Evidence given on such a
+// view would vouch for the wrong CAs.
+func InForce(view *trust.View, bundle trust.BundleName) *trust.Rotation {
+	issuer := view.Issuers[bundle]
+	if issuer == nil || issuer.Rotation == nil {
+		return nil
+	}
+	if r := issuer.Rotation; !r.IsActive() || len(Authorities(view, bundle, r)) == 0 {
+		return r
+	}
+	return nil
+}
+
+// Authorities returns the changes that bring a bundle to what r's step wants.
+func Authorities(view *trust.View, bundle trust.BundleName, r *trust.Rotation) (drafts []trust.Draft) {
+	want := func(der []byte, trusted bool) {
+		if trusted != slices.ContainsFunc(view.Bundles[bundle], func(ca *x509.Certificate) bool { return bytes.Equal(ca.Raw, der) }) {
+			drafts = append(drafts, trust.Draft{Body: &trust.Authority{Bundle: bundle, Certificate: der, Retired: !trusted}})
+		}
+	}
+	for _, der := range r.To.All() {
+		want(der, true)
+	}
+	for _, der := range r.From.All() {
+		if !slices.ContainsFunc(r.To.All(), func(kept []byte) bool { return bytes.Equal(kept, der) }) {
+			want(der, r.Step < trust.StepRetire)
+		}
+	}
+	return drafts
+}
+
+// Enter returns the statements that put an issuer at r's step.
+func Enter(view *trust.View, issuer trust.Issuer, r trust.Rotation) []trust.Draft {
+	issuing := r.To
+	if r.Step == trust.StepTrust {
+		issuing = r.From
+	}
+	issuer.Rotation, issuer.Certificate, issuer.Remote = &r, issuing.Issuing, issuing.Remote
+	return append(Authorities(view, issuer.Bundle, &r), trust.Draft{Body: &issuer})
+}
+
+// Reverse returns the rotation that undoes r. It is a rotation like any other,
+// towards the old CA, less the steps whose work r has not undone yet.
+func Reverse(r trust.Rotation, id trust.RotationID) trust.Rotation {
+	r.ID, r.From, r.To, r.Aborted = id, r.To, r.From, !r.Aborted
+	r.Step = trust.StepTrust + trust.StepRetire - r.Step
+	return r
+}
+
+// Affected returns the nodes whose evidence a bundle's rotation needs: those that
+// keep its CAs, and every member, whatever its settings say.
+func Affected(view *trust.View, bundle trust.BundleName) (nodes []*trust.Node) {
+	for _, node := range view.Nodes {
+		setup, role := node.Record.Etcd, etcd.RoleOf(view, node)
+		if slices.Contains(node.Record.Bundles, bundle) || setup == nil && role == etcd.Member ||
+			setup != nil && role != etcd.NoRole && setup.Bundle == bundle {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// OfCA reports on a bundle's rotation. alive says which nodes can be heard from.
+func OfCA(view *trust.View, issuer *trust.Issuer, alive func(trust.Key) bool) Report {
+	r := issuer.Rotation
+	report := Report{Title: fmt.Sprintf("rotating the CA of bundle %s", issuer.Bundle), Active: r.IsActive(), Steps: int(trust.StepRetire)}
+	switch {
+	case r == nil:
+		report.Title = fmt.Sprintf("the CA of bundle %s has never been rotated", issuer.Bundle)
+		return report
+	case !r.IsActive() && r.Aborted:
+		report.Title = fmt.Sprintf("the rotation was aborted: bundle %s issues from %s again", issuer.Bundle, issuer.CA().Subject)
+		return report
+	case !r.IsActive():
+		report.Title = fmt.Sprintf("the rotation is done: bundle %s issues from %s", issuer.Bundle, issuer.CA().Subject)
+		return report
+	}
+	to, from := "new", "old"
+	if r.Aborted {
+		report.Title, to, from = fmt.Sprintf("aborting the rotation of bundle %s", issuer.Bundle), from, to
+	}
+	report.Step = int(r.Step)
+	report.Doing = map[trust.Step]string{
+		trust.StepTrust:   "trust both CAs",
+		trust.StepReissue: "issue from the " + to + " CA",
+		trust.StepRetire:  "retire the " + from + " CA",
+	}[r.Step]
+	for _, node := range Affected(view, issuer.Bundle) {
+		state := stateOf(node, r, alive(node.Key))
+		if report.Nodes = append(report.Nodes, state); state.State == Failed && report.Fault == "" {
+			report.Fault = state.Node + ": " + state.Detail
+			report.Hint = fmt.Sprintf(`the rotation waits, and %s tries again; mend the cause, or undo it with "trustctl ca rotate %s --abort"`,
+				state.Node, issuer.Bundle)
+		}
+	}
+	return report
+}
+
+func stateOf(node *trust.Node, r *trust.Rotation, alive bool) NodeState {
+	note := node.Progress.NoteOn(r.Mark())
+	state := NodeState{Node: string(node.Name), State: Waiting, Detail: note.Text}
+	switch {
+	case node.Progress.Has(r.Mark()):
+		state.State, state.Detail = Done, ""
+	case slices.Contains(r.Skipped, node.Key):
+		state.State, state.Detail = Skipped, ""
+	case !alive:
+		state.Detail = "its agent is unreachable"
+	case note.Failed:
+		state.State = Failed
+	case note.Text == "" && node.Record.Etcd == nil && len(node.Record.Bundles) == 0:
+		state.Detail = "it is labelled a member, but has no etcd section"
+	}
+	return state
+}
+
+// IsStepOver reports whether every affected node has done the step or is skipped.
+func IsStepOver(view *trust.View, issuer *trust.Issuer) bool {
+	return !slices.ContainsFunc(Affected(view, issuer.Bundle), func(node *trust.Node) bool { return stateOf(node, issuer.Rotation, true).IsAwaited() })
+}

@@ -1,0 +1,40 @@
+// Package rotation works out, from a rotation's plan and the nodes' evidence,
+// who is awaited and what comes next. It has no sockets, disk or clock.
+package rotation
+
+// A Report is where a rotation stands. Its JSON is what "--status --json" prints,
+// so fields may be added and never changed.
+type Report struct {
+	// Title names the rotation or, once it is over, says how it ended.
+	Title  string `json:"title"`
+	Active bool   `json:"active"`
+	Step   int    `json:"step"`
+	Steps  int    `json:"steps"`
+	// Doing describes the step.
+	Doing string      `json:"doing"`
+	Nodes []NodeState `json:"nodes"`
+	// Fault is something that waiting will not mend.
+	Fault string `json:"fault,omitempty"`
+	Hint  string `json:"hint,omitempty"`
+}
+
+// A NodeState is one node's part in the present step.
+type NodeState struct {
+	Node   string `json:"node"`
+	State  State  `json:"state"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// A State says whether a node is awaited.
+type State string
+
+// The states.
+const (
+	Done    State = "done"
+	Waiting State = "waiting"
+	Skipped State = "skipped"
+	Failed  State = "failed"
+)
+
+// IsAwaited reports whether the step cannot end without the node.
+func (n NodeState) IsAwaited() bool { return n.State == Waiting || n.State == Failed }
