@@ -14,6 +14,9 @@ var (
 	// Issue returns a certificate in DER.
 	Issue        = rpc.Method[IssueRequest, []byte]{Name: "issue"}
 	AskAddresses = rpc.Method[AddressRequest, AddressReply]{Name: "addresses"}
+	// RevokeOwnKeys takes SSH keys in wire format, which the caller's record must
+	// list and the caller alone must have proved.
+	RevokeOwnKeys = rpc.Method[[][]byte, rpc.None]{Name: "revoke-own-keys"}
 )
 
 // A JoinRequest asks for the caller's key to be admitted.

@@ -39,6 +39,7 @@ type Signer struct {
 // Handle adds the calls that other nodes make.
 func (s *Signer) Handle(mux rpc.Mux[api.Caller]) {
 	rpc.Handle(mux, api.Join, s.Join)
+	rpc.Handle(mux, api.RevokeOwnKeys, s.RevokeOwnKeys)
 	rpc.Handle(mux, api.AskAddresses, s.GrantAddresses)
 }
 

@@ -25,6 +25,9 @@ const (
 	KindIssuer    Kind = 20
 	KindIssued    Kind = 21
 
+	KindRevocation Kind = 22
+	KindCRL        Kind = 23
+
 	KindRecord   Kind = 64
 	KindProgress Kind = 65
 )
@@ -41,6 +44,8 @@ var kinds = map[Kind]struct {
 	KindAuthority:   {"CA entry", func() Body { return new(Authority) }},
 	KindIssuer:      {"issuer", func() Body { return new(Issuer) }},
 	KindIssued:      {"list of certificates", func() Body { return new(Issued) }},
+	KindRevocation:  {"revocation", func() Body { return new(Revocation) }},
+	KindCRL:         {"CRL", func() Body { return new(CRL) }},
 	KindProgress:    {"progress report", func() Body { return new(Progress) }},
 	KindRecord:      {"record", func() Body { return new(Record) }},
 }
@@ -56,8 +61,10 @@ func (k Kind) byRoot() bool   { return firstRootKind <= k && k < firstSignerKind
 func (k Kind) bySigner() bool { return firstSignerKind <= k && k < firstNodeKind }
 
 // isExclusive reports whether only one signer's word on a subject can stand. What
-// several have issued adds up instead.
-func (k Kind) isExclusive() bool { return k.bySigner() && k != KindIssued }
+// several have issued, revoked or removed adds up instead.
+func (k Kind) isExclusive() bool {
+	return k.bySigner() && k != KindIssued && k != KindRevocation && k != KindRemoval
+}
 
 // ByNode reports whether any member may author this kind, about itself.
 func (k Kind) ByNode() bool { return firstNodeKind <= k && k <= lastNodeKind }

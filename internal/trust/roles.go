@@ -30,7 +30,10 @@ func (d *Dismissal) upholds(hash Hash) bool {
 }
 
 // A Removal by a signer puts a node key out for good.
-type Removal struct{}
+type Removal struct {
+	// Revoked asks issuers to revoke what they gave the node and its remover did not see.
+	Revoked bool `cbor:"1,keyasint,omitempty"`
+}
 
 func (*Removal) kind() Kind    { return KindRemoval }
 func (*Removal) topic() string { return "" }

@@ -27,6 +27,7 @@ type View struct {
 	byName    map[hostname.Name]*Node
 	byAddress map[netip.Addr]*Node
 	removed   map[Key]bool
+	revoked   revocations
 }
 
 // A Node is one member.

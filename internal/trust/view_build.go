@@ -21,6 +21,7 @@ func (s *Set) View() *View {
 		byName:    make(map[hostname.Name]*Node, len(s.about)),
 		byAddress: make(map[netip.Addr]*Node, len(s.about)),
 		removed:   map[Key]bool{},
+		revoked:   revocationsIn(s),
 	}}
 	for key, statements := range s.about {
 		switch {
@@ -105,6 +106,8 @@ func (b *viewBuilder) addFleetWide(statements []*Statement) {
 			if !body.Retired {
 				b.Bundles[body.Bundle] = append(b.Bundles[body.Bundle], body.parsed)
 			}
+		case *CRL:
+			b.revoked.crls[body.Bundle] = body.list
 		case *Issuer:
 			b.Issuers[body.Bundle] = body
 		}

@@ -1,0 +1,165 @@
+package trust
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trustctl/trustctl/internal/sshkey"
+)
+
+const (
+	// MaxRevokedLeaves keeps one revocation well within a statement's size.
+	MaxRevokedLeaves = 500
+	// MaxCRLSize leaves room for the envelope around a CRL.
+	MaxCRLSize = maxStatementSize - 1<<10
+)
+
+// A Revocation by a signer withdraws trust from a key for good. It is about the
+// whole fleet, so that it outlives the removal of the key's node.
+type Revocation struct {
+	// SSHKey is in wire format. It excludes CertificateKey and Leaves.
+	SSHKey []byte `cbor:"1,keyasint,omitempty"`
+	// CertificateKey is zero where Leaves go but another node needs their key.
+	CertificateKey KeyHash `cbor:"2,keyasint,omitzero"`
+	Leaves         []Leaf  `cbor:"3,keyasint,omitempty"`
+	// AskedBy is the member that gave up its own key, or zero for an operator.
+	AskedBy Key `cbor:"4,keyasint,omitzero"`
+
+	sshKey sshkey.Key
+}
+
+func (*Revocation) kind() Kind { return KindRevocation }
+
+// topic covers all that is revoked, so that no later statement can say less in its slot.
+func (r *Revocation) topic() string {
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%x %x", r.SSHKey, r.CertificateKey)
+	for _, leaf := range r.Leaves {
+		fmt.Fprintf(sum, " %x %d", leaf.Serial, leaf.NotAfter)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+func (r *Revocation) check() (err error) {
+	isSSH, isX509 := len(r.SSHKey) > 0, r.CertificateKey != KeyHash{} || len(r.Leaves) > 0
+	switch {
+	case isSSH == isX509:
+		return errors.New("a revocation is of either an SSH key or certificates")
+	case isSSH:
+		r.sshKey, err = sshkey.FromWire(r.SSHKey)
+	case len(r.Leaves) > MaxRevokedLeaves:
+		err = fmt.Errorf("a revocation lists at most %d certificates", MaxRevokedLeaves)
+	}
+	return err
+}
+
+// A CRL is the revoked serial numbers, signed by a bundle's issuing CA.
+type CRL struct {
+	Bundle BundleName `cbor:"1,keyasint"`
+	DER    []byte     `cbor:"2,keyasint"`
+
+	list *x509.RevocationList
+}
+
+func (*CRL) kind() Kind      { return KindCRL }
+func (c *CRL) topic() string { return string(c.Bundle) }
+
+func (c *CRL) check() (err error) {
+	if c.list, err = x509.ParseRevocationList(c.DER); err != nil {
+		return err
+	}
+	if len(c.list.Raw) != len(c.DER) {
+		return errors.New("other data follows the CRL") // etcd would refuse every caller.
+	}
+	return c.Bundle.Check()
+}
+
+// revocations is the sum of what all signers have revoked, and of what they have issued.
+type revocations struct {
+	sshKeys         map[sshkey.Key]bool
+	certificateKeys map[KeyHash]bool
+	// leaves are by serial number.
+	leaves  map[string]Leaf
+	nodes   map[Key]bool
+	askedBy map[Key]int
+	crls    map[BundleName]*x509.RevocationList
+	issued  map[Key][]Leaf
+}
+
+func revocationsIn(s *Set) revocations {
+	r := revocations{
+		sshKeys: map[sshkey.Key]bool{}, certificateKeys: map[KeyHash]bool{}, leaves: map[string]Leaf{}, nodes: map[Key]bool{},
+		askedBy: map[Key]int{}, crls: map[BundleName]*x509.RevocationList{}, issued: map[Key][]Leaf{},
+	}
+	for statement := range s.All() {
+		switch node := statement.slot.Subject.Node; body := statement.body.(type) {
+		case *Revocation:
+			r.add(body)
+		case *Removal:
+			if body.Revoked && s.IsRemoved(node) {
+				r.nodes[node] = true
+			}
+		case *Issued:
+			r.issued[node] = append(r.issued[node], body.Leaves...)
+		}
+	}
+	return r
+}
+
+func (r revocations) add(body *Revocation) {
+	r.askedBy[body.AskedBy]++
+	if len(body.SSHKey) > 0 {
+		r.sshKeys[body.sshKey] = true
+	}
+	if body.CertificateKey != (KeyHash{}) {
+		r.certificateKeys[body.CertificateKey] = true
+	}
+	for _, leaf := range body.Leaves {
+		if held, ok := r.leaves[string(leaf.Serial)]; !ok || cmp.Or(cmp.Compare(leaf.NotAfter, held.NotAfter), bytes.Compare(leaf.Key[:], held.Key[:])) > 0 {
+			r.leaves[string(leaf.Serial)] = leaf
+		}
+	}
+}
+
+// IsKeyRevoked reports whether any signer has revoked an SSH key.
+func (v *View) IsKeyRevoked(key sshkey.Key) bool { return v.revoked.sshKeys[key] }
+
+// IsCertificateKeyRevoked reports whether any signer has revoked an X.509 key.
+func (v *View) IsCertificateKeyRevoked(key KeyHash) bool { return v.revoked.certificateKeys[key] }
+
+// IsSerialRevoked reports whether a serial number belongs in the CRL.
+func (v *View) IsSerialRevoked(serial []byte) bool {
+	_, revoked := v.revoked.leaves[string(serial)]
+	return revoked
+}
+
+// IsNodeRevoked reports whether a node was revoked, and not merely removed.
+func (v *View) IsNodeRevoked(node Key) bool { return v.revoked.nodes[node] }
+
+// RevokedKeys returns the revoked SSH keys, sorted.
+func (v *View) RevokedKeys() []sshkey.Key {
+	return slices.SortedFunc(maps.Keys(v.revoked.sshKeys), func(a, b sshkey.Key) int { return bytes.Compare(a.Wire(), b.Wire()) })
+}
+
+// RevokedLeaves returns the revoked certificates, expired or not, sorted by serial.
+func (v *View) RevokedLeaves() []Leaf {
+	return slices.SortedFunc(maps.Values(v.revoked.leaves), func(a, b Leaf) int { return bytes.Compare(a.Serial, b.Serial) })
+}
+
+// RevocationCount changes whenever a node or a certificate's key is revoked.
+func (v *View) RevocationCount() int { return len(v.revoked.nodes) + len(v.revoked.certificateKeys) }
+
+// RevocationsAskedBy counts the keys that a member has had revoked by itself.
+func (v *View) RevocationsAskedBy(node Key) int { return v.revoked.askedBy[node] }
+
+// IssuedTo returns what all signers list as issued to a member, in no order.
+func (v *View) IssuedTo(node Key) []Leaf { return v.revoked.issued[node] }
+
+// CRL returns the list that a bundle's issuer last published, or nil.
+func (v *View) CRL(bundle BundleName) *x509.RevocationList { return v.revoked.crls[bundle] }
