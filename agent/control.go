@@ -22,6 +22,9 @@ func (m *member) controlCalls() control.Mux {
 	control.Handle(mux, control.RemoveNode, m.signer.RemoveNode)
 	control.Handle(mux, control.AddCAs, m.signer.AddCAs)
 	control.Handle(mux, control.RemoveCA, noReply(m.signer.RemoveCA))
+	control.HandleRead(mux, control.GetCARotation, m.caRotation)
+	control.Handle(mux, control.RotateCA, noReply(m.issuer.Rotate))
+	control.Handle(mux, control.SteerCARotation, noReply(m.issuer.Steer))
 	control.Handle(mux, control.InitIssuer, m.issuer.Init)
 	control.Handle(mux, control.Export, noRequest(m.export))
 	return mux

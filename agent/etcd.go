@@ -2,18 +2,22 @@ package agent
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/trustctl/trustctl/config"
 	"github.com/trustctl/trustctl/internal/api"
 	"github.com/trustctl/trustctl/internal/etcd"
 	"github.com/trustctl/trustctl/internal/etcd/leaves"
+	"github.com/trustctl/trustctl/internal/etcd/restart"
 	"github.com/trustctl/trustctl/internal/etcd/site"
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/install"
+	"github.com/trustctl/trustctl/internal/rotation"
 	"github.com/trustctl/trustctl/internal/trust"
 	"github.com/trustctl/trustctl/internal/watch"
 )
@@ -31,6 +35,8 @@ type etcdKeeper struct {
 	notBefore  time.Time
 	failedFor  *trust.Issuer
 	renewFault error
+	// installFault and hookFault are those of the last attempt.
+	installFault, hookFault error
 }
 
 // etcdSite has no role where the settings have no etcd section.
@@ -49,6 +55,10 @@ func (m *member) keepEtcd(ctx context.Context, settings *config.Etcd) {
 		return
 	}
 	defer watcher.Close()
+	stages := &stager{changed: newSignal()}
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { m.followRotations(ctx, stages) })
 	for m.awaitSync(ctx) {
 		now := m.replica.Now()
 		s := site.Of(settings, now.View, m.identity.Self())
@@ -58,6 +68,7 @@ func (m *member) keepEtcd(ctx context.Context, settings *config.Etcd) {
 			return
 		}
 		m.report.fail("etcd", err)
+		stages.set(k.stage(s, err))
 		var due <-chan time.Time
 		if !next.IsZero() {
 			due = time.After(time.Until(next))
@@ -114,16 +125,41 @@ func (k *etcdKeeper) install(ctx context.Context, s site.Site) error {
 	k.report.file(s.Files.CA, err == nil && k.leaves.Holds(s.Files.Client), slices.Contains(changed, s.Files.CA))
 	if len(changed) > 0 {
 		k.log.Info("etcd files updated", "paths", changed)
-		k.report.fail("etcd on_change", install.RunOnChange(ctx, s.OnChange))
+		k.hookFault = install.RunOnChange(ctx, s.OnChange)
+		k.report.fail("etcd on_change", k.hookFault)
 	}
+	k.installFault = err
 	return err
+}
+
+// stage returns nil while there is no rotation for this node to follow.
+func (k *etcdKeeper) stage(s site.Site, fault error) *stage {
+	r := rotation.InForce(s.View, s.BundleName())
+	if r == nil || s.Role == etcd.NoRole {
+		return nil
+	}
+	next := &stage{site: s, rotation: r}
+	issuers := s.View.Bundles[s.BundleName()]
+	if r.Step > trust.StepTrust {
+		issuers = []*x509.Certificate{s.View.Issuers[s.BundleName()].CA()}
+	}
+	switch ready := k.leaves != nil && k.installFault == nil && k.leaves.HoldsAllFrom(s, issuers...); {
+	case !ready && fault != nil:
+		next.lacking.Detail = fault.Error()
+	case !ready:
+		next.lacking.Detail = "getting its certificates"
+	case k.hookFault != nil:
+		// The clients that it was to restart may still have the old CAs.
+		next.lacking = restart.Verdict{Detail: k.hookFault.Error(), Failed: true}
+	}
+	return next
 }
 
 func (m *member) askIssuer(ctx context.Context, view *trust.View, issuer *trust.Issuer, use etcd.Use, request []byte) ([]byte, error) {
 	node := view.NodeByKey(issuer.Signer)
 	if node == nil || !node.Signer {
 		return nil, hint.With(fmt.Errorf("the issuer of bundle %s is no longer a signer", issuer.Bundle),
-			`give its CA to another signer with "trustctl ca init"`)
+			`on another signer, give its CA to "trustctl ca init", or replace it with "trustctl ca rotate"`)
 	}
 	return callNode(ctx, m, node, api.Issue, api.IssueRequest{Bundle: issuer.Bundle, Use: string(use), Request: request})
 }

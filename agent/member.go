@@ -114,6 +114,7 @@ func (m *member) run(ctx context.Context, settings *config.Config, reload <-chan
 	running.Go(func() { m.replica.Run(ctx) })
 	running.Go(func() { m.dns.run(ctx) })
 	running.Go(func() { m.followPeers(ctx) })
+	running.Go(func() { m.advanceRotations(ctx) })
 	running.Go(func() { m.noteCatchUp(ctx) })
 	running.Go(func() { stop(m.awaitMove(ctx)) })
 	for ctx.Err() == nil {

@@ -28,6 +28,9 @@ type Etcd struct {
 	CertMode, KeyMode fs.FileMode
 	// ClientURL and PeerURL are where this node's own etcd listens.
 	ClientURL, PeerURL string
+	// Restart is a program and its arguments that restart this node's etcd for a
+	// rotation. Empty: systemctl, with the layout's unit.
+	Restart []string
 	// OnChange is a program and its arguments, run after files have changed.
 	OnChange []string
 }
@@ -56,6 +59,7 @@ func (d decoder) etcd(v yamlfile.Value) error {
 		"key_mode":   yamlfile.Into(&e.KeyMode, mode),
 		"client_url": yamlfile.Into(&e.ClientURL, readText),
 		"peer_url":   yamlfile.Into(&e.PeerURL, readText),
+		"restart":    yamlfile.Into(&e.Restart, readCommand),
 		"on_change":  yamlfile.Into(&e.OnChange, readCommand),
 	}.Decode(v)
 }
@@ -87,6 +91,7 @@ func (e *Etcd) check(c checker) {
 	}
 	c.at("client_url").report(checkEtcdURL(e.ClientURL))
 	c.at("peer_url").report(checkEtcdURL(e.PeerURL))
+	c.at("restart").report(checkCommand(e.Restart))
 	c.at("on_change").report(checkCommand(e.OnChange))
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) caCommand() *cobra.Command {
-	return group("ca", "Distribute CA certificates in bundles, and issue from them", a.caInitCommand(), a.caAddCommand(), a.caRemoveCommand(), a.caListCommand())
+	return group("ca", "Distribute CA certificates in bundles, and issue from them", a.caInitCommand(), a.caRotateCommand(), a.caAddCommand(), a.caRemoveCommand(), a.caListCommand())
 }
 
 func bundleArgument(text string) (trust.BundleName, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/trustctl/trustctl/internal/issuer"
 	"github.com/trustctl/trustctl/internal/replica"
 	"github.com/trustctl/trustctl/internal/resolve"
+	"github.com/trustctl/trustctl/internal/rotation"
 	"github.com/trustctl/trustctl/internal/rpc"
 	"github.com/trustctl/trustctl/internal/signer"
 	"github.com/trustctl/trustctl/internal/trust"
@@ -34,6 +35,13 @@ var (
 	Export      = rpc.Method[rpc.None, []byte]{Name: "export", MaxReplySize: maxStateSize}
 	InitIssuer  = rpc.Method[issuer.Setup, []byte]{Name: "ca.init"}
 	RemoveCA    = rpc.Method[signer.CAReference, rpc.None]{Name: "ca.remove"}
+)
+
+// The calls for a CA's rotation. Anyone may make the first.
+var (
+	GetCARotation   = rpc.Method[trust.BundleName, rotation.Report]{Name: "ca.rotation", MaxReplySize: maxStateSize}
+	RotateCA        = rpc.Method[issuer.RotateRequest, rpc.None]{Name: "ca.rotate"}
+	SteerCARotation = rpc.Method[issuer.Steering, rpc.None]{Name: "ca.steer"}
 )
 
 // Status is how the agent is doing. Its JSON is what "status --json" prints, so

@@ -92,7 +92,7 @@ func checkSameCA(present *trust.Issuer, source pki.Source) error {
 		return nil
 	}
 	return hint.With(fmt.Errorf("bundle %s already issues from another CA, %q", present.Bundle, present.CA().Subject),
-		"ca init never replaces a CA, because running members would not trust the new one")
+		`running members would not trust a new one; replace it in steps with "trustctl ca rotate %s"`, present.Bundle)
 }
 
 // prepare has source issue each kind of certificate, for a key that is then

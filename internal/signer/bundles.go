@@ -54,7 +54,7 @@ func (s *Signer) RemoveCA(ctx context.Context, ca CAReference) error {
 		}
 		if issuer := view.Issuers[ca.Bundle]; issuer != nil && issuer.CA().Equal(bundle[i]) {
 			return nil, hint.With(fmt.Errorf("bundle %s issues from that CA, so its certificates would stop working", ca.Bundle),
-				"only a CA that no longer issues can be removed")
+				`replace it with "trustctl ca rotate %s"`, ca.Bundle)
 		}
 		if len(bundle) == 1 {
 			return nil, hint.With(fmt.Errorf("that is the last CA in bundle %s, and an empty bundle trusts nobody", ca.Bundle),

@@ -101,3 +101,8 @@ func findNode(view *trust.View, reference string) (*trust.Node, error) {
 	}
 	return nil, hint.With(err, `"trustctl nodes" lists them`)
 }
+
+// FindNode returns the node that an operator means by a name.
+func FindNode(view *trust.View, reference string) (*trust.Node, error) {
+	return findNode(view, reference)
+}

@@ -72,6 +72,23 @@ func TestFrozenStatements(t *testing.T) {
 		"grant":     {s1, a, &trust.Grant{Address: netip.MustParseAddr("2001:db8::1"), State: trust.GrantNamed}},
 		"removal":   {s1, a, &trust.Removal{}},
 		"authority": {s1, tt.Nobody, &trust.Authority{Bundle: "etcd", Certificate: tt.Sample("ca.der"), Retired: true}},
+		"issuer": {s1, tt.Nobody, &trust.Issuer{
+			Bundle: "etcd", Signer: s1.Key(), Certificate: tt.Sample("ca.der"), Remote: true, Lifetime: time.Hour,
+			AltNames: []hostname.Name{"etcd"}, AltAddresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}, AllMemberSANs: true,
+			Rotation: &trust.Rotation{
+				ID: "id", Step: trust.StepReissue, From: trust.CAs{Issuing: []byte{1}, Above: [][]byte{{2}}}, To: trust.CAs{Issuing: []byte{3}, Remote: true},
+				Skipped: []trust.Key{a.Key()}, AllowDowntime: true, Aborted: true, Began: time.Unix(1e9, 0).UTC(),
+			},
+		}},
+		"issued": {s1, a, &trust.Issued{Bundle: "etcd", Leaves: []trust.Leaf{{Key: trust.KeyHash{1}, Serial: []byte{2}, NotAfter: 3}}}},
+		"progress": {a, a, &trust.Progress{
+			Done:  []trust.Mark{trust.HostKeyMark(b.Key(), "id")},
+			Notes: []trust.Note{{Mark: (&trust.Rotation{ID: "id", Step: trust.StepTrust}).Mark(), Text: "why", Failed: true}},
+		}},
+		"record-etcd": {a, a, &trust.Record{
+			HostKeyRotation: "id", Bundles: []trust.BundleName{"etcd"},
+			Etcd: &trust.EtcdSetup{Bundle: "etcd", Layout: "kubeadm", ClientPort: 1, PeerPort: 2, Name: "n", CertAccess: "c", KeyAccess: "k", FolderAccess: "f"},
+		}},
 		"record": {a, a, &trust.Record{
 			HostKeys: []trust.HostKey{provedKey()}, Ports: []uint16{22},
 			Certificates: []trust.Certificate{{Path: "/a.pem", Type: "x509", Fingerprint: "SHA256:00", Subject: "CN=a", Issuer: "CN=ca", NotAfter: 1}},

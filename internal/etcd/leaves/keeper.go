@@ -6,10 +6,12 @@ package leaves
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -108,6 +110,14 @@ func (k *Keeper) Install(ctx context.Context, s site.Site) (changed []string, er
 
 // Holds reports whether the node has been issued a certificate for pair.
 func (k *Keeper) Holds(pair etcd.Pair) bool { return k.vault.Leaves[pair.Cert] != nil }
+
+// HoldsAllFrom reports whether each of the site's certificates is from one of cas.
+func (k *Keeper) HoldsAllFrom(s site.Site, cas ...*x509.Certificate) bool {
+	return !slices.ContainsFunc(s.Files.Pairs, func(pair etcd.Pair) bool {
+		held := k.vault.Leaves[pair.Cert]
+		return held == nil || !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return held.certificate.CheckSignatureFrom(ca) == nil })
+	})
+}
 
 // Check returns why the site's files must not be written, if there is a reason.
 // It is worth asking before a certificate is issued for nothing.

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/issuer"
+	"github.com/trustctl/trustctl/internal/rotation"
+)
+
+type caRotateFlags struct {
+	rotationFlags
+	issuer                                 issuerFlags
+	builtIn, allowDowntime, follow, noWait bool
+}
+
+func (a *app) caRotateCommand() *cobra.Command {
+	var f caRotateFlags
+	command := &cobra.Command{
+		Use:   "rotate BUNDLE",
+		Short: "Replace a bundle's CA, with etcd running",
+		Long: `Replace a bundle's CA in three steps: trust both, issue from the new one, retire the
+old one. Each step waits for evidence from every node. Members restart one at a time,
+and only while the others are healthy.
+
+The new CA is a built-in one, or is named as for "ca init". The agents do the work, so
+the rotation goes on if this command is interrupted.`,
+		Example: `  trustctl ca rotate etcd
+  trustctl ca rotate etcd --status
+  trustctl ca rotate etcd --skip worker-7.example.org`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error { return a.rotateCA(command, f, args[0]) },
+	}
+	f.addTo(command)
+	f.issuer.addTo(command)
+	flags := command.Flags()
+	flags.BoolVar(&f.builtIn, "built-in", false, "leave cfssl for a new built-in CA")
+	flags.BoolVar(&f.allowDowntime, "allow-downtime", false, "restart members although that costs the quorum")
+	flags.BoolVar(&f.follow, "follow", false, "show a running rotation until it is done")
+	flags.BoolVar(&f.noWait, "no-wait", false, "return at once, and let the rotation run")
+	command.MarkFlagsMutuallyExclusive("built-in", "cert", "cfssl")
+	command.MarkFlagsMutuallyExclusive("status", "follow", "no-wait")
+	command.MarkFlagsMutuallyExclusive("status", "allow-downtime")
+	return command
+}
+
+func (a *app) rotateCA(command *cobra.Command, f caRotateFlags, name string) error {
+	ctx := command.Context()
+	bundle, err := bundleArgument(name)
+	if err != nil {
+		return err
+	}
+	var startFlag string // one that only a new rotation can use
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		if !slices.Contains([]string{"config", "status", "json", "skip", "abort", "allow-downtime", "follow", "no-wait"}, flag.Name) {
+			startFlag = flag.Name
+		}
+	})
+	if startFlag != "" && (f.status || f.abort || f.follow) {
+		return usage(fmt.Errorf("--%s is for starting a rotation, not for --status, --follow or --abort", startFlag))
+	}
+	poll := func() (rotation.Report, error) { return call(ctx, a, control.GetCARotation, bundle) }
+	report, err := poll()
+	if err != nil {
+		return err
+	}
+	if f.status {
+		return a.printRotation(report, *f.asJSON)
+	}
+
+	steering := issuer.Steering{Bundle: bundle, Skip: f.skip, AllowDowntime: f.allowDowntime, Abort: f.abort}
+	steers := f.abort || f.allowDowntime || len(f.skip) > 0
+	switch {
+	case f.abort, steers && report.Active && startFlag == "":
+		_, err = call(ctx, a, control.SteerCARotation, steering)
+	case !f.follow:
+		request := issuer.RotateRequest{Steering: steering, BuiltIn: f.builtIn}
+		if request.Setup, err = a.issuerSetup(command, f.issuer, name); err == nil {
+			_, err = call(ctx, a, control.RotateCA, request)
+		}
+	}
+	if err != nil || f.noWait {
+		return err
+	}
+	return a.follow(ctx, poll)
+}
