@@ -13,6 +13,7 @@ import (
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/enrol"
 	"github.com/trustctl/trustctl/internal/token"
+	"github.com/trustctl/trustctl/internal/trust"
 )
 
 // An Option changes how Run works.
@@ -57,6 +58,9 @@ func Run(ctx context.Context, settings *config.Config, with ...Option) error {
 
 	identity, err := dir.Identity()
 	if errors.Is(err, datadir.ErrNoFleet) && opts.tokens != nil {
+		if err := provideLists(ctx, settings, new(trust.View)); err != nil {
+			opts.log.Warn("cannot write a revocation list", "error", err)
+		}
 		if err = join(ctx, settings, opts); err == nil {
 			identity, err = dir.Identity()
 		}

@@ -15,11 +15,15 @@ func (m *member) controlCalls() control.Mux {
 	control.HandleRead(mux, control.GetState, func(context.Context, rpc.None) (control.State, error) { return m.state(), nil })
 	control.HandleRead(mux, control.ProbePeers, noRequest((&prober{member: m}).probe))
 
+	control.Handle(mux, control.GetHistory, noRequest(m.history))
+	control.Handle(mux, control.Decree, m.decree)
 	control.Handle(mux, control.CreateToken, m.signer.CreateToken)
 	control.Handle(mux, control.ListTokens, noRequest(m.signer.ListTokens))
 	control.Handle(mux, control.RevokeToken, noReply(m.signer.RevokeToken))
 	control.Handle(mux, control.SetNode, m.signer.SetNode)
 	control.Handle(mux, control.RemoveNode, m.signer.RemoveNode)
+	control.Handle(mux, control.RevokeNode, m.signer.RevokeNode)
+	control.Handle(mux, control.RevokeKeys, m.signer.RevokeKeys)
 	control.Handle(mux, control.AddCAs, m.signer.AddCAs)
 	control.Handle(mux, control.RemoveCA, noReply(m.signer.RemoveCA))
 	control.HandleRead(mux, control.GetCARotation, m.caRotation)
@@ -27,6 +31,8 @@ func (m *member) controlCalls() control.Mux {
 	control.Handle(mux, control.SteerCARotation, noReply(m.issuer.Steer))
 	control.Handle(mux, control.InitIssuer, m.issuer.Init)
 	control.Handle(mux, control.Export, noRequest(m.export))
+	control.Handle(mux, control.RotateHostKeys, noReply(m.hostKeys.order))
+	control.Handle(mux, control.HostKeyRotation, noRequest(m.hostKeys.show))
 	return mux
 }
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/trustctl/trustctl/config"
-	"github.com/trustctl/trustctl/internal/hosts"
 	"github.com/trustctl/trustctl/internal/install"
 	"github.com/trustctl/trustctl/internal/rotation"
 	"github.com/trustctl/trustctl/internal/state"
@@ -18,6 +17,8 @@ type file struct {
 	target install.Target
 	// render fails rather than make a file that would be poorer than the last.
 	render func(*trust.View) ([]byte, error)
+	// needed is set where a missing file does harm even before the first sync.
+	needed bool
 	// merge, if set, puts content into a file that others write too.
 	merge func(existing, content []byte) ([]byte, error)
 	// outdated, if set, fires when the same view may render otherwise.
@@ -48,13 +49,12 @@ func (m *member) files(settings *config.Config) (files []file) {
 			},
 		})
 	}
-	return files
+	return append(files, revocationLists(settings)...)
 }
 
 func (m *member) knownHosts(settings config.KnownHosts) func(*trust.View) ([]byte, error) {
 	return func(view *trust.View) ([]byte, error) {
-		fleet, self := state.Hosts(view, m.identity.Self())
-		plan, err := hosts.NewPlan(fleet, self, settings)
+		plan, err := state.Hosts(view, m.identity.Self()).Plan(settings)
 		if err != nil {
 			return nil, err
 		}

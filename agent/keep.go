@@ -62,6 +62,8 @@ func (m *member) keep(ctx context.Context, f file) {
 			if changed {
 				k.rest(ctx, time.Since(began))
 			}
+		} else if f.needed {
+			m.report.fail(f.target.Path, provide(ctx, f, k.moment.View))
 		}
 		select {
 		case <-ctx.Done():

@@ -47,6 +47,7 @@ type member struct {
 	dns      *names
 	report   *report
 	evidence *evidence
+	hostKeys *keyRotator
 	// resurvey makes the publisher look at the machine again.
 	resurvey signal
 	// caughtUp is closed once peers have had their chance to update the set.
@@ -65,6 +66,7 @@ func runMember(ctx context.Context, identity *datadir.Identity, settings *config
 			dir: dir, identity: identity, network: settings.Network, log: opts.log, replica: statements,
 			report: newReport(opts.log), evidence: newEvidence(), resurvey: newSignal(), caughtUp: make(chan struct{}),
 		}
+		m.hostKeys = newKeyRotator(m, settings)
 		if settings, err = m.run(ctx, settings, opts.reload); !errors.Is(err, errMoved) {
 			return err
 		}
@@ -116,6 +118,7 @@ func (m *member) run(ctx context.Context, settings *config.Config, reload <-chan
 	running.Go(func() { m.followPeers(ctx) })
 	running.Go(func() { m.advanceRotations(ctx) })
 	running.Go(func() { m.noteCatchUp(ctx) })
+	running.Go(func() { m.dropEphemeral(ctx) })
 	running.Go(func() { stop(m.awaitMove(ctx)) })
 	for ctx.Err() == nil {
 		settings = m.reconcile(ctx, settings, reload)
@@ -132,8 +135,13 @@ func (m *member) reconcile(ctx context.Context, settings *config.Config, reload 
 	m.report.reset()
 	m.evidence.reset()
 	m.report.warn("config", settings.Warnings())
+	if err := provideLists(ctx, settings, m.replica.Now().View); err != nil {
+		m.log.Warn("cannot write a revocation list", "error", err)
+	}
+	running.Go(func() { m.followRevocations(ctx) })
 	running.Go(func() { m.publish(ctx, settings) })
 	running.Go(func() { m.testify(ctx, settings) })
+	running.Go(func() { m.hostKeys.run(ctx, settings) })
 	running.Go(func() { m.askForAddresses(ctx, settings.Node) })
 	if settings.Etcd != nil {
 		running.Go(func() { m.keepEtcd(ctx, settings.Etcd) })
@@ -170,6 +178,7 @@ func (m *member) accept(next *config.Config) error {
 
 func (m *member) server() *api.Server {
 	calls := rpc.Mux[api.Caller]{}
+	rpc.Handle(calls, api.Decree, m.hearDecree)
 	m.signer.Handle(calls)
 	m.issuer.Handle(calls)
 	return &api.Server{

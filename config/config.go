@@ -26,6 +26,8 @@ type Config struct {
 	Certificates []string
 	// Bundles says where to write each CA bundle, by the bundle's name.
 	Bundles map[string]File
+	// KRL is where to keep the revoked SSH keys for RevokedHostKeys, or nil.
+	KRL *File
 	// Etcd is nil where the node keeps no etcd certificates.
 	Etcd *Etcd
 

@@ -50,6 +50,7 @@ func (d decoder) sections() yamlfile.Fields {
 		"known_hosts":  d.knownHosts,
 		"certificates": yamlfile.IntoList(&c.Certificates, path),
 		"etcd":         d.etcd,
+		"krl":          d.krl,
 		"bundles":      yamlfile.Into(&c.Bundles, mapOf(d.readFile)),
 	}
 }
@@ -69,6 +70,12 @@ func (d decoder) readFile(v yamlfile.Value) (File, error) {
 	var f File
 	err := d.fileFields(&f).Decode(v)
 	return f, err
+}
+
+func (d decoder) krl(v yamlfile.Value) error {
+	f, err := d.readFile(v)
+	d.config.KRL = &f
+	return err
 }
 
 func (d decoder) parsePath(path string) (string, error) {

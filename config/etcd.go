@@ -26,6 +26,8 @@ type Etcd struct {
 	// Owner and Group are names or numbers. Empty: the agent's own.
 	Owner, Group      string
 	CertMode, KeyMode fs.FileMode
+	// CRL is where to keep the revoked certificates for etcd. Empty: nowhere.
+	CRL string
 	// ClientURL and PeerURL are where this node's own etcd listens.
 	ClientURL, PeerURL string
 	// Restart is a program and its arguments that restart this node's etcd for a
@@ -57,6 +59,7 @@ func (d decoder) etcd(v yamlfile.Value) error {
 		"group":      yamlfile.Into(&e.Group, readText),
 		"cert_mode":  yamlfile.Into(&e.CertMode, mode),
 		"key_mode":   yamlfile.Into(&e.KeyMode, mode),
+		"crl":        yamlfile.Into(&e.CRL, yamlfile.Parsed(d.parsePath)),
 		"client_url": yamlfile.Into(&e.ClientURL, readText),
 		"peer_url":   yamlfile.Into(&e.PeerURL, readText),
 		"restart":    yamlfile.Into(&e.Restart, readCommand),

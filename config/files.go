@@ -21,19 +21,32 @@ const modeHint = `write it in octal, such as "0644"`
 // the same file.
 func (c *Config) checkFiles(root checker) {
 	writers := map[string]string{realPath(c.DataDir): "data_dir"}
-	claim := func(at checker, f File) {
-		f.check(at)
-		path := realPath(f.Path)
-		if other, taken := writers[path]; taken {
-			at.at("path").report(hint.With(fmt.Errorf("%q is also written by %s", f.Path, printable.Line(other)),
+	claimPath := func(at checker, writer, path string) {
+		at.report(checkPath(path))
+		if strings.HasSuffix(path, "/") {
+			at.report(hint.With(fmt.Errorf("%q is a folder", path), "add the file's name"))
+		}
+		resolved := realPath(path)
+		if other, taken := writers[resolved]; taken {
+			at.report(hint.With(fmt.Errorf("%q is also written by %s", path, printable.Line(other)),
 				"give each a path of its own"))
 		}
-		writers[path] = strings.Join(at.setting, ".")
+		writers[resolved] = writer
+	}
+	claim := func(at checker, f File) {
+		claimPath(at.at("path"), strings.Join(at.setting, "."), f.Path)
+		f.check(at)
 	}
 	if c.Etcd != nil {
 		for _, path := range c.Etcd.paths(c.Node.Name) {
 			writers[realPath(path)] = "etcd"
 		}
+	}
+	if c.Etcd != nil && c.Etcd.CRL != "" {
+		claimPath(root.at("etcd", "crl"), "etcd.crl", c.Etcd.CRL)
+	}
+	if c.KRL != nil {
+		claim(root.at("krl"), *c.KRL)
 	}
 	if c.KnownHosts.Enabled {
 		claim(root.at("known_hosts"), c.KnownHosts.File)
@@ -59,10 +72,6 @@ func realPath(path string) string {
 }
 
 func (f File) check(c checker) {
-	c.at("path").report(checkPath(f.Path))
-	if strings.HasSuffix(f.Path, "/") {
-		c.at("path").report(hint.With(fmt.Errorf("%q is a folder", f.Path), "add the file's name"))
-	}
 	c.at("owner").report(checkAccount(f.Owner))
 	c.at("group").report(checkAccount(f.Group))
 	c.at("mode").report(checkMode(f.Mode))

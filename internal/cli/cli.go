@@ -89,8 +89,9 @@ func (a *app) root() *cobra.Command {
 	root := group("trustctl", "Keep a fleet's SSH known_hosts and CA bundles right",
 		a.initCommand(), a.tokenCommand(), a.joinCommand(), a.agentCommand(),
 		a.statusCommand(), a.doctorCommand(), a.nodesCommand(), a.certsCommand(), a.renderCommand(),
-		a.explainCommand(),
-		a.nodeCommand(), a.caCommand(), a.exportCommand(), a.importCommand(), a.demoCommand(),
+		a.explainCommand(), a.hostkeyCommand(),
+		a.nodeCommand(), a.keyCommand(), a.caCommand(), a.signerCommand(), a.backupCommand(), a.restoreCommand(),
+		a.exportCommand(), a.importCommand(), a.demoCommand(),
 	)
 	root.Version = versionText()
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -123,7 +123,7 @@ func (a *app) explainSource(ctx context.Context, flags hostSource, name string) 
 	if ownFleet && settings.KnownHosts.Enabled {
 		source.Path = settings.KnownHosts.Path
 	}
-	if source.Plan, err = hosts.NewPlan(loaded.hosts, loaded.self, settings.KnownHosts, loaded.lines...); err != nil {
+	if source.Plan, err = loaded.Plan(settings.KnownHosts); err != nil {
 		return source, usage(err)
 	}
 	source.Result, source.DNSErr = resolveExpired(ctx, resolver, source.Plan, loaded.answers)

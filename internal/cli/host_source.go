@@ -42,10 +42,8 @@ func (s *hostSource) addFlags(command *cobra.Command) {
 
 // loadedHosts is what a source holds.
 type loadedHosts struct {
-	hosts []hosts.Host
-	lines []hosts.Line // to pass through
-	self  hostname.Name
-	view  *trust.View // nil unless the source is a fleet
+	hosts.Source
+	view *trust.View // nil unless the source is a fleet
 	// answers are the last good ones from DNS, where the source has any.
 	answers map[hostname.Name]resolve.Answer
 }
@@ -56,12 +54,12 @@ func (a *app) loadHosts(ctx context.Context, source hostSource, settings *config
 		return a.localHost(ctx, settings)
 	case source.hostsFile != "":
 		// A machine without a usable name is just not among the hosts.
-		loaded.self, _ = machine.Name(settings.Node.Name)
-		loaded.hosts, err = hosts.ReadFile(source.hostsFile)
+		loaded.Self, _ = machine.Name(settings.Node.Name)
+		loaded.Hosts, err = hosts.ReadFile(source.hostsFile)
 		return loaded, err
 	case source.knownHosts != "":
-		loaded.self, _ = machine.Name(settings.Node.Name)
-		loaded.hosts, loaded.lines, err = a.readKnownHosts(source.knownHosts)
+		loaded.Self, _ = machine.Name(settings.Node.Name)
+		loaded.Hosts, loaded.Lines, err = a.readKnownHosts(source.knownHosts)
 		return loaded, err
 	}
 	fleet, err := a.fleetFrom(ctx, source.snapshot)
@@ -71,7 +69,7 @@ func (a *app) loadHosts(ctx context.Context, source hostSource, settings *config
 	if err != nil {
 		return loaded, err
 	}
-	loaded.hosts, loaded.self = state.Hosts(fleet.View, fleet.Self)
+	loaded.Source = state.Hosts(fleet.View, fleet.Self)
 	loaded.view, loaded.answers = fleet.View, fleet.Answers
 	return loaded, nil
 }
@@ -97,7 +95,7 @@ func (a *app) localHost(ctx context.Context, settings *config.Config) (loadedHos
 	for _, key := range server.Keys {
 		host.Keys = append(host.Keys, key.Key)
 	}
-	return loadedHosts{hosts: []hosts.Host{host}, self: name}, nil
+	return loadedHosts{Source: hosts.Source{Hosts: []hosts.Host{host}, Self: name}}, nil
 }
 
 func (a *app) resolveHosts(ctx context.Context, source hostSource) (hosts.Result, error) {
@@ -120,7 +118,7 @@ func (a *app) resolveHosts(ctx context.Context, source hostSource) (hosts.Result
 	if source.namesOnly {
 		settings.KnownHosts.OmitIPAddress.All = true
 	}
-	plan, err := hosts.NewPlan(loaded.hosts, loaded.self, settings.KnownHosts, loaded.lines...)
+	plan, err := loaded.Plan(settings.KnownHosts)
 	if err != nil {
 		return hosts.Result{}, usage(err)
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func (a *app) nodeCommand() *cobra.Command {
-	return group("node", "Change or remove a node", a.nodeSetCommand(), a.nodeRemoveCommand())
+	return group("node", "Change, remove or revoke a node", a.nodeSetCommand(), a.nodeRemoveCommand(), a.nodeRevokeCommand())
 }
 
 func (a *app) nodeSetCommand() *cobra.Command {
@@ -50,7 +50,8 @@ func (a *app) nodeRemoveCommand() *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Drop a retired node from the fleet, for good",
 		Long: `Drop a retired node from the fleet. Its lines leave every file, its node key never
-works again, and its name is free. Its host keys are not revoked.`,
+works again, and its name is free. Its host keys are not revoked:
+for a node that was broken into, use "trustctl node revoke" instead.`,
 		Example: "  trustctl node remove web-7.example.org",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {

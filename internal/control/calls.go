@@ -31,6 +31,8 @@ var (
 	RevokeToken = rpc.Method[trust.TokenID, rpc.None]{Name: "token.revoke"}
 	SetNode     = rpc.Method[signer.NodeChange, []string]{Name: "node.set"}
 	RemoveNode  = rpc.Method[string, hostname.Name]{Name: "node.remove"}
+	RevokeNode  = rpc.Method[signer.NodeRevocation, signer.Revoked]{Name: "node.revoke", MaxReplySize: maxStateSize}
+	RevokeKeys  = rpc.Method[signer.KeyRevocation, signer.Revoked]{Name: "key.revoke", MaxReplySize: maxStateSize}
 	AddCAs      = rpc.Method[signer.NewCAs, []string]{Name: "ca.add"}
 	Export      = rpc.Method[rpc.None, []byte]{Name: "export", MaxReplySize: maxStateSize}
 	InitIssuer  = rpc.Method[issuer.Setup, []byte]{Name: "ca.init"}

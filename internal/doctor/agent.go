@@ -12,7 +12,6 @@ import (
 	"github.com/trustctl/trustctl/internal/control"
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/hostname"
-	"github.com/trustctl/trustctl/internal/hosts"
 	"github.com/trustctl/trustctl/internal/rpc"
 	"github.com/trustctl/trustctl/internal/state"
 )
@@ -56,8 +55,7 @@ func (e *exam) load(ctx context.Context) {
 
 // planHosts uses the agent's DNS answers, as those are what the file is made from.
 func (e *exam) planHosts() {
-	all, self := state.Hosts(e.fleet.View, e.fleet.Self)
-	plan, err := hosts.NewPlan(all, self, e.settings.KnownHosts)
+	plan, err := state.Hosts(e.fleet.View, e.fleet.Self).Plan(e.settings.KnownHosts)
 	if err != nil {
 		e.skip("known_hosts cannot be worked out: "+withHint(err), unattachedAlias, staleLine, sshConfig)
 		return

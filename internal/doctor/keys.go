@@ -111,5 +111,5 @@ func (s *sharing) describe() (message, remedy string) {
 		return message + "none has proved that it holds it", "Look on each for a copied .pub file. Where the private key is shared, " + renew
 	}
 	return message + fmt.Sprintf("only %s proved that it holds it", some(s.proved)),
-		fmt.Sprintf(`Look for a copied .pub file on %s. If it is no mistake, run "trustctl node remove" for that node on a signer.`, some(s.unproved))
+		fmt.Sprintf(`Look for a copied .pub file on %s. If it is no mistake, run "trustctl node revoke" for that node on a signer.`, some(s.unproved))
 }

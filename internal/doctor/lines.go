@@ -53,7 +53,7 @@ func checkLines(_ context.Context, e *exam) {
 	named := map[hostname.Name]bool{}
 	tries, untried := 0, 0
 	for _, line := range lines {
-		if line.InBlock || line.Marker != knownhosts.None {
+		if line.InBlock || line.Marker != knownhosts.None || e.fleet.IsKeyRevoked(line.Key) {
 			continue
 		}
 		var candidates []*listing

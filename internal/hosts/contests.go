@@ -69,5 +69,6 @@ func (p *Plan) Omission(name hostname.Name) string { return p.omissions[name] }
 
 const (
 	notTargeted = "it is not targeted: known_hosts.target does not match it"
+	allRevoked  = "all its host keys are revoked"
 	noKeys      = "it has no host keys"
 )

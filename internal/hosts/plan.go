@@ -54,6 +54,7 @@ func NewPlan(source []Host, self hostname.Name, settings config.KnownHosts, line
 	if err := p.pick(); err != nil {
 		return nil, err
 	}
+	p.dropRevoked()
 	for i := range p.hosts {
 		h := &p.hosts[i]
 		p.addGivenNames(h)
@@ -190,7 +191,7 @@ func (p *Plan) test(target match.Target, name hostname.Name, host *Host) (bool, 
 func (p *Plan) dropKeyless() {
 	p.hosts = slices.DeleteFunc(p.hosts, func(h planned) bool {
 		keyless := len(h.allParts()) == 0
-		if keyless {
+		if keyless && p.omissions[h.Name] == "" {
 			p.omissions[h.Name] = noKeys
 			p.warnings.add("%s has no host keys, so it gets no line", h.Name)
 		}

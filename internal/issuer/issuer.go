@@ -69,6 +69,9 @@ func (s *Service) Issue(ctx context.Context, caller api.Caller, request api.Issu
 		if _, _, err := s.entitlement(view, caller.Key, request); err != nil {
 			return nil, err
 		}
+		if view.IsCertificateKeyRevoked(trust.LeafOf(certificate).Key) {
+			return nil, hint.With(errors.New("the key in the request is revoked"), "the node makes a new one once it has synced")
+		}
 		return s.listing(caller.Key, issuer.Bundle, certificate), nil
 	})
 	if err != nil {

@@ -91,10 +91,9 @@ func mendable(err error) error {
 	return err
 }
 
-// Hosts returns the view's nodes as hosts to render, and the name of self among
-// them, which is empty if it has none.
-func Hosts(view *trust.View, self trust.Key) (all []hosts.Host, selfName hostname.Name) {
-	all = make([]hosts.Host, len(view.Nodes))
+// Hosts returns the view's nodes as hosts to render, with its revocations.
+func Hosts(view *trust.View, self trust.Key) (source hosts.Source) {
+	all := make([]hosts.Host, len(view.Nodes))
 	for i, node := range view.Nodes {
 		keys := make([]sshkey.Key, len(node.Record.HostKeys))
 		for i, key := range node.Record.HostKeys {
@@ -105,8 +104,12 @@ func Hosts(view *trust.View, self trust.Key) (all []hosts.Host, selfName hostnam
 			all[i].Names = node.AllNames()
 		}
 		if node.Key == self {
-			selfName = node.Name
+			source.Self = node.Name
 		}
 	}
-	return all, selfName
+	for _, key := range view.RevokedKeys() {
+		source.Lines = append(source.Lines, hosts.Revocation(key))
+	}
+	source.Hosts = all
+	return source
 }

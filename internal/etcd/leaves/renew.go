@@ -67,7 +67,7 @@ func (k *Keeper) due(s site.Site, issuer *trust.Issuer, pair etcd.Pair, profile 
 	switch {
 	case held == nil && profile.Server && len(s.Node.Addresses) == 0:
 		return k.started.Add(addressPatience)
-	case held == nil, !keepsKey(held, issuer):
+	case held == nil, !keepsKey(s.View, held, issuer):
 		return now
 	case profile.Mismatch(held.certificate) != nil:
 		if !profile.Server {
@@ -80,14 +80,15 @@ func (k *Keeper) due(s site.Site, issuer *trust.Issuer, pair etcd.Pair, profile 
 	return held.renewAt()
 }
 
-// keepsKey is false under a new CA, which should owe nothing to the old one's day.
-func keepsKey(held *leaf, issuer *trust.Issuer) bool {
-	return held != nil && held.certificate.CheckSignatureFrom(issuer.CA()) == nil
+// keepsKey is false for a revoked key, and under a new CA, which should owe nothing to the old one's day.
+func keepsKey(view *trust.View, held *leaf, issuer *trust.Issuer) bool {
+	return held != nil && held.certificate.CheckSignatureFrom(issuer.CA()) == nil &&
+		!view.IsCertificateKeyRevoked(trust.LeafOf(held.certificate).Key)
 }
 
 func (k *Keeper) obtain(ctx context.Context, s site.Site, issuer *trust.Issuer, pair etcd.Pair, profile pki.Profile) (err error) {
 	var fresh *leaf
-	if held := k.vault.Leaves[pair.Cert]; keepsKey(held, issuer) {
+	if held := k.vault.Leaves[pair.Cert]; keepsKey(s.View, held, issuer) {
 		fresh = &leaf{Key: held.Key, signer: held.signer}
 	} else if fresh, err = newKey(); err != nil {
 		return err

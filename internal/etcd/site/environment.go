@@ -27,6 +27,11 @@ func (s Site) TLSVariables() (variables []render.Variable) {
 	}
 	port("ETCD_", s.Files.Server)
 	port("ETCD_PEER_", s.Files.Peer)
+	if s.CRL != "" {
+		variables = append(variables,
+			render.Variable{Name: "ETCD_CLIENT_CRL_FILE", Value: s.CRL},
+			render.Variable{Name: "ETCD_PEER_CRL_FILE", Value: s.CRL})
+	}
 	return variables
 }
 

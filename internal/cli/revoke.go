@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/signer"
+)
+
+type revokeFlags struct{ dryRun, yes bool }
+
+func (f *revokeFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "say what would be revoked, and change nothing")
+	command.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask on a terminal")
+}
+
+func (a *app) nodeRevokeCommand() *cobra.Command {
+	var flags revokeFlags
+	command := &cobra.Command{
+		Use:   "revoke NAME",
+		Short: "Remove a compromised node, and revoke its keys and certificates",
+		Long: `Remove a node, and revoke its SSH host keys and the certificates that it was issued.
+This cannot be undone. A key that may be another node's is listed, and left for
+"trustctl key revoke".`,
+		Example: "  trustctl node revoke web-7.example.org --dry-run",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			request := signer.NodeRevocation{Node: args[0]}
+			return a.revoke(flags, func(dryRun bool) (signer.Revoked, error) {
+				request.DryRun = dryRun
+				revoked, err := call(command.Context(), a, control.RevokeNode, request)
+				request.Node = revoked.Node.String() // The name may change hands while the operator reads.
+				return revoked, err
+			})
+		},
+	}
+	flags.addTo(command)
+	return command
+}
+
+func (a *app) keyCommand() *cobra.Command {
+	var flags revokeFlags
+	command := &cobra.Command{
+		Use:   "revoke FINGERPRINT|FILE",
+		Short: "Revoke an SSH key or a certificate's key, whoever uses it",
+		Long: `Revoke a key throughout the fleet. This cannot be undone.
+
+FINGERPRINT is that of a key which the fleet knows. FILE is a .pub file, one host's
+known_hosts lines, or an X.509 certificate.`,
+		Example: `  trustctl key revoke ssh_host_rsa_key.pub
+  trustctl key revoke /etc/ssl/etcd/ssl/node-web-7.pem --dry-run`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			request, err := a.keysNamedBy(args[0])
+			if err != nil {
+				return err
+			}
+			return a.revoke(flags, func(dryRun bool) (signer.Revoked, error) {
+				request.DryRun = dryRun
+				return call(command.Context(), a, control.RevokeKeys, request)
+			})
+		},
+	}
+	flags.addTo(command)
+	return group("key", "Revoke a key", command)
+}
+
+func (a *app) revoke(flags revokeFlags, run func(dryRun bool) (signer.Revoked, error)) error {
+	_, onTerminal := a.stdinTerminal()
+	ask := onTerminal && !flags.yes
+	if flags.dryRun || ask {
+		plan, err := run(true)
+		if err != nil {
+			return err
+		}
+		a.printRevoked("would revoke", plan)
+		a.printOutOfReach(plan)
+		if flags.dryRun {
+			return nil
+		}
+		fmt.Fprint(a.stderr, "This cannot be undone. Revoke? [y/N] ")
+		answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // No answer is a no.
+		if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+			return errors.New("nothing was revoked")
+		}
+	}
+	done, err := run(false)
+	if err != nil {
+		return err
+	}
+	a.printRevoked("revoked", done)
+	if !ask {
+		a.printOutOfReach(done)
+	}
+	return nil
+}
+
+func (a *app) printRevoked(verb string, revoked signer.Revoked) {
+	if revoked.Name != "" {
+		a.say("%s node %s: it can no longer sync or get certificates", verb, revoked.Name)
+	}
+	for _, key := range revoked.Keys {
+		for _, serial := range key.Serials {
+			a.say("%s the certificate with serial %X", verb, serial)
+		}
+		if key.Spared != "" {
+			a.say("spared %s key %s: %s", key.Type, key.Fingerprint, key.Spared)
+			a.say("  to revoke it all the same: trustctl key revoke %s", key.Fingerprint)
+			continue
+		}
+		a.say("%s %s key %s", verb, key.Type, key.Fingerprint)
+		switch {
+		case len(key.UsedBy) == 0:
+		case key.Type == signer.X509:
+			a.say("  in use on %s, where the agent makes a new key by itself", commaList(key.UsedBy))
+		default:
+			a.say("  published by %s, which ssh refuses for as long as sshd there serves it", commaList(key.UsedBy))
+		}
+	}
+}
+
+func (a *app) printOutOfReach(revoked signer.Revoked) {
+	isNode := revoked.Name != ""
+	isX509 := func(key signer.RevokedKey) bool { return key.Type == signer.X509 }
+	a.say("Revocation cannot reach:")
+	a.say("  - open connections: end ssh sessions, and restart etcd's members one at a time")
+	if isNode {
+		a.say(`  - certificates that trustctl did not issue: give each file to "trustctl key revoke"`)
+		a.say(`  - keys that the node had withdrawn: give each .pub file to "trustctl key revoke"`)
+	}
+	if isNode || slices.ContainsFunc(revoked.Keys, isX509) {
+		a.say("  - an etcd that was not started with the CRL in etcd.crl")
+	}
+	if isNode || !slices.ContainsFunc(revoked.Keys, isX509) {
+		a.say("  - ssh with StrictHostKeyChecking=no, unless RevokedHostKeys names the KRL in krl.path")
+	}
+}
