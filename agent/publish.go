@@ -60,6 +60,7 @@ func (m *member) publish(ctx context.Context, settings *config.Config) {
 				// With an empty store, the previous record is still on its way.
 				if held := recordIn(p.held()); held != nil {
 					survey.Record.HostKeys, survey.Record.Ports = held.HostKeys, held.Ports
+					survey.Record.HostKeyRotation = held.HostKeyRotation
 				}
 			}
 			var retry <-chan time.Time

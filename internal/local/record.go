@@ -4,13 +4,16 @@ package local
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 
 	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/etcd/site"
+	"github.com/trustctl/trustctl/internal/hostkeys"
 	"github.com/trustctl/trustctl/internal/pki"
 	"github.com/trustctl/trustctl/internal/sshd"
 	"github.com/trustctl/trustctl/internal/trust"
@@ -47,17 +50,18 @@ func (n Node) Survey(ctx context.Context, settings *config.Config, previous *tru
 	if previous == nil {
 		previous = new(trust.Record)
 	}
-	server, err := sshd.Discover(ctx, settings.SSH)
+	server, rotationID, err := discover(ctx, settings)
 	if err == nil && (len(server.Keys) > trust.MaxHostKeys || len(server.Ports) > trust.MaxPorts) {
 		err = fmt.Errorf("sshd has %d host keys and %d ports, and a node may publish %d and %d",
 			len(server.Keys), len(server.Ports), trust.MaxHostKeys, trust.MaxPorts)
 	}
 	survey := Survey{
 		Record: &trust.Record{
-			HostKeys: previous.HostKeys,
-			Ports:    previous.Ports,
-			Gossip:   netip.AddrPortFrom(n.Advertise, settings.Network.GossipPort),
-			API:      netip.AddrPortFrom(n.Advertise, settings.Network.APIPort),
+			HostKeys:        previous.HostKeys,
+			HostKeyRotation: previous.HostKeyRotation,
+			Ports:           previous.Ports,
+			Gossip:          netip.AddrPortFrom(n.Advertise, settings.Network.GossipPort),
+			API:             netip.AddrPortFrom(n.Advertise, settings.Network.APIPort),
 		},
 		Watch:    slices.Concat(server.Watch, settings.Certificates),
 		KeyFault: err,
@@ -65,12 +69,29 @@ func (n Node) Survey(ctx context.Context, settings *config.Config, previous *tru
 	}
 	if err == nil {
 		survey.Record.HostKeys, survey.Record.Ports = n.hostKeys(server.Keys, previous.HostKeys), server.Ports
+		survey.Record.HostKeyRotation = rotationID
 	}
 	for _, bundle := range slices.Sorted(maps.Keys(settings.Bundles)) {
 		survey.Record.Bundles = append(survey.Record.Bundles, trust.BundleName(bundle))
 	}
 	survey.addCertificates(append(survey.addEtcd(n.Etcd), settings.Certificates...))
 	return survey
+}
+
+// discover lists, after sshd's keys, the others that a rotation needs published.
+func discover(ctx context.Context, settings *config.Config) (sshd.Server, trust.RotationID, error) {
+	// The state is read first: once it no longer lists both, the files are final.
+	state, stateErr := hostkeys.Load(datadir.Dir(settings.DataDir))
+	server, err := sshd.Discover(ctx, settings.SSH)
+	if err = errors.Join(err, stateErr); err != nil || !state.ListsBoth() {
+		return server, "", err
+	}
+	for _, key := range hostkeys.Both(ctx, state.Keys) {
+		if !slices.ContainsFunc(server.Keys, func(k sshd.HostKey) bool { return k.Key == key.Key }) {
+			server.Keys = append(server.Keys, key)
+		}
+	}
+	return server, state.ID, nil
 }
 
 func (n Node) hostKeys(found []sshd.HostKey, previous []trust.HostKey) []trust.HostKey {

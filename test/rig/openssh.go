@@ -11,8 +11,9 @@ import (
 	"testing"
 )
 
-// StartSSHD runs a real sshd with the node's host keys, on its address.
-func (n *Node) StartSSHD() {
+// StartSSHD runs a real sshd with the node's host keys, on its address. Each
+// flag is one more for sshd.
+func (n *Node) StartSSHD(flags ...string) {
 	n.t.Helper()
 	if n.sshd == nil {
 		NewKey(n.t, "ed25519", n.Path("login_key"))
@@ -33,7 +34,7 @@ HostKey %s
 `, n.HostPort(SSHPort), n.Path("login_key.pub"), strings.Join(n.hostKeyPaths(), "\nHostKey "))
 	WriteFile(n.t, n.Path("sshd_config"), config)
 
-	cmd := Command(n.t, "sshd", "-D", "-e", "-f", n.Path("sshd_config"))
+	cmd := Command(n.t, "sshd", append([]string{"-D", "-e", "-f", n.Path("sshd_config")}, flags...)...)
 	if os.Getuid() == 0 {
 		// As root, sshd would want an account and a folder in /run of its own.
 		_, uid, gid := Unprivileged(n.t)
@@ -47,6 +48,14 @@ HostKey %s
 		}
 		return nil
 	})
+}
+
+// SSHD returns the node's running sshd.
+func (n *Node) SSHD() *Process { return n.sshd }
+
+// SSHDReload returns a command, for ssh.reload, that reloads the running sshd.
+func (n *Node) SSHDReload() []string {
+	return []string{"sh", "-c", `kill -HUP "$0"`, strconv.Itoa(n.sshd.cmd.Process.Pid)}
 }
 
 // Unprivileged returns an account that the test may give files and processes

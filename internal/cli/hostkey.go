@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/rotation"
+	"github.com/trustctl/trustctl/internal/rpc"
+)
+
+func (a *app) hostkeyCommand() *cobra.Command {
+	return group("hostkey", "Replace this node's SSH host keys", a.hostkeyRotateCommand())
+}
+
+func (a *app) hostkeyRotateCommand() *cobra.Command {
+	var flags rotationFlags
+	var revokeOld bool
+	command := &cobra.Command{
+		Use:   "rotate",
+		Short: "Replace this node's SSH host keys, with no changed-key warning",
+		Long: `Replace this node's SSH host keys. New keys are published beside the old ones; once
+every reachable node has them, sshd changes over and the old ones are withdrawn.
+The agent does the work, and goes on if this command is interrupted.`,
+		Example: "  trustctl hostkey rotate --revoke-old\n  trustctl hostkey rotate --skip web-7.example.org",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			poll := func() (rotation.Report, error) { return call(ctx, a, control.HostKeyRotation, rpc.None{}) }
+			if flags.status {
+				report, err := poll()
+				if err != nil {
+					return err
+				}
+				return a.printRotation(report, *flags.asJSON)
+			}
+			if *flags.asJSON {
+				return usage(errors.New("--json needs --status"))
+			}
+			order := control.HostKeyOrder{Abort: flags.abort, Skip: flags.skip, RevokeOld: revokeOld}
+			if _, err := call(ctx, a, control.RotateHostKeys, order); err != nil {
+				return err
+			}
+			return a.follow(ctx, poll)
+		},
+	}
+	flags.addTo(command)
+	command.Flags().BoolVar(&revokeOld, "revoke-old", false, "also have a signer revoke the old keys, for good")
+	command.MarkFlagsMutuallyExclusive("revoke-old", "status")
+	command.MarkFlagsMutuallyExclusive("revoke-old", "abort")
+	return command
+}
