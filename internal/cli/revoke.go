@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"bufio"
-	"errors"
-	"fmt"
+	"context"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +29,7 @@ This cannot be undone. A key that may be another node's is listed, and left for
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			request := signer.NodeRevocation{Node: args[0]}
-			return a.revoke(flags, func(dryRun bool) (signer.Revoked, error) {
+			return a.revoke(command.Context(), flags, func(dryRun bool) (signer.Revoked, error) {
 				request.DryRun = dryRun
 				revoked, err := call(command.Context(), a, control.RevokeNode, request)
 				request.Node = revoked.Node.String() // The name may change hands while the operator reads.
@@ -61,7 +58,7 @@ known_hosts lines, or an X.509 certificate.`,
 			if err != nil {
 				return err
 			}
-			return a.revoke(flags, func(dryRun bool) (signer.Revoked, error) {
+			return a.revoke(command.Context(), flags, func(dryRun bool) (signer.Revoked, error) {
 				request.DryRun = dryRun
 				return call(command.Context(), a, control.RevokeKeys, request)
 			})
@@ -71,7 +68,7 @@ known_hosts lines, or an X.509 certificate.`,
 	return group("key", "Revoke a key", command)
 }
 
-func (a *app) revoke(flags revokeFlags, run func(dryRun bool) (signer.Revoked, error)) error {
+func (a *app) revoke(ctx context.Context, flags revokeFlags, run func(dryRun bool) (signer.Revoked, error)) error {
 	_, onTerminal := a.stdinTerminal()
 	ask := onTerminal && !flags.yes
 	if flags.dryRun || ask {
@@ -84,10 +81,8 @@ func (a *app) revoke(flags revokeFlags, run func(dryRun bool) (signer.Revoked, e
 		if flags.dryRun {
 			return nil
 		}
-		fmt.Fprint(a.stderr, "This cannot be undone. Revoke? [y/N] ")
-		answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // No answer is a no.
-		if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
-			return errors.New("nothing was revoked")
+		if err := a.confirm(ctx, flags.yes, "This cannot be undone. Revoke?"); err != nil {
+			return err
 		}
 	}
 	done, err := run(false)

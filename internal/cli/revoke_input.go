@@ -51,9 +51,6 @@ func sshKeysIn(name, text string) (wires [][]byte, err error) {
 	if err != nil {
 		return nil, hint.With(err, "give a .pub file with one key, one host's known_hosts lines, or an X.509 certificate")
 	}
-	if len(lines) == 0 {
-		return nil, fmt.Errorf("%s holds no key", name)
-	}
 	for i, line := range lines {
 		if line.Patterns != lines[0].Patterns && line.Key != lines[0].Key || i == trust.MaxHostKeys {
 			return nil, hint.With(fmt.Errorf("%s:%d: the file has the keys of more than one host", name, line.Number),

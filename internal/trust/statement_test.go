@@ -12,6 +12,7 @@ import (
 
 	"github.com/trustctl/trustctl/internal/codec"
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/pki"
 	"github.com/trustctl/trustctl/internal/sshkey"
 	"github.com/trustctl/trustctl/internal/trust"
 	tt "github.com/trustctl/trustctl/internal/trust/trusttest"
@@ -69,8 +70,15 @@ func TestFrozenStatements(t *testing.T) {
 			Name: "web", Names: []hostname.Name{"www"}, Labels: trust.Labels{"etcd": "member"},
 			Networks: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}, Token: "0123456789ab",
 		}},
-		"grant":     {s1, a, &trust.Grant{Address: netip.MustParseAddr("2001:db8::1"), State: trust.GrantNamed}},
-		"removal":   {s1, a, &trust.Removal{}},
+		"admission-ephemeral": {s1, a, &trust.Admission{Name: "web", Ephemeral: time.Hour}},
+		"grant":               {s1, a, &trust.Grant{Address: netip.MustParseAddr("2001:db8::1"), State: trust.GrantNamed}},
+		"removal":             {s1, a, &trust.Removal{}},
+		"removal-revoked":     {s1, a, &trust.Removal{Revoked: true}},
+		"revocation-ssh":      {s1, tt.Nobody, &trust.Revocation{SSHKey: provedKey().Key.Wire(), AskedBy: a.Key()}},
+		"revocation-x509": {s1, tt.Nobody, &trust.Revocation{
+			CertificateKey: trust.KeyHash{1}, Leaves: []trust.Leaf{{Key: trust.KeyHash{1}, Serial: []byte{2}, NotAfter: 3}},
+		}},
+		"crl":       {s1, tt.Nobody, &trust.CRL{Bundle: "etcd", DER: tt.Must(pki.StandInCRL([][]byte{{2}}))}},
 		"authority": {s1, tt.Nobody, &trust.Authority{Bundle: "etcd", Certificate: tt.Sample("ca.der"), Retired: true}},
 		"issuer": {s1, tt.Nobody, &trust.Issuer{
 			Bundle: "etcd", Signer: s1.Key(), Certificate: tt.Sample("ca.der"), Remote: true, Lifetime: time.Hour,
