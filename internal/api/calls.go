@@ -19,6 +19,9 @@ var (
 	RevokeOwnKeys = rpc.Method[[][]byte, rpc.None]{Name: "revoke-own-keys"}
 )
 
+// Decree hands any node an appointment or a dismissal. The caller need not be a member.
+var Decree = rpc.Method[[]byte, rpc.None]{Name: "decree"}
+
 // A JoinRequest asks for the caller's key to be admitted.
 type JoinRequest struct {
 	Secret token.Secret `cbor:"1,keyasint"`

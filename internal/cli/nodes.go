@@ -20,6 +20,8 @@ type nodeJSON struct {
 	Labels    trust.Labels    `json:"labels"`
 	HostKeys  []string        `json:"host_keys"`
 	Ports     []uint16        `json:"ports"`
+	// EphemeralSeconds is 0 for a node that stays however long it is down.
+	EphemeralSeconds float64 `json:"ephemeral_seconds"`
 }
 
 func (a *app) nodesCommand() *cobra.Command {
@@ -49,6 +51,8 @@ func (a *app) nodesCommand() *cobra.Command {
 			role := "node"
 			if n.Signer {
 				role = "signer"
+			} else if n.EphemeralSeconds > 0 {
+				role = "ephemeral"
 			}
 			return []string{string(n.Name), n.State, role, strconv.Itoa(len(n.HostKeys)), commaList(n.Addresses), labelText(n.Labels)}
 		})
@@ -60,7 +64,7 @@ func describeNode(node *trust.Node, alive bool) nodeJSON {
 	described := nodeJSON{
 		Name: node.Name, State: "unreachable", Signer: node.Signer, Key: node.Key,
 		Names: orEmpty(node.Names), Addresses: orEmpty(node.Addresses), Labels: labelsOrEmpty(node.Admission.Labels),
-		HostKeys: []string{}, Ports: orEmpty(node.Record.Ports),
+		HostKeys: []string{}, Ports: orEmpty(node.Record.Ports), EphemeralSeconds: node.Admission.Ephemeral.Seconds(),
 	}
 	if alive {
 		described.State = "alive"

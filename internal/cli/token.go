@@ -50,6 +50,7 @@ name that matches --name. Run it on a signer; the node will join through that on
 	flags.StringArrayVar(&request.Allow, "allow", nil, "let the node ask for this further `NAME|CIDR` (repeatable)")
 	labelFlag(command, &request.Labels, "give the node the label `K=V` (repeatable)")
 	durationFlag(command, &request.TTL, "ttl", "how long the token works")
+	durationFlag(command, &request.Ephemeral, "ephemeral", "remove the node once signers have not reached it for this long")
 	flags.IntVar(&request.Uses, "uses", 1, "how many nodes may join with it")
 	flags.BoolVar(&request.Replace, "replace", false, "let a rebuilt node take over its name, and remove the old node")
 	return command
@@ -64,6 +65,8 @@ type tokenJSON struct {
 	Uses    int           `json:"uses"`
 	Used    int           `json:"used"`
 	Replace bool          `json:"replace"`
+	// EphemeralSeconds is 0 for a token whose nodes stay.
+	EphemeralSeconds float64 `json:"ephemeral_seconds"`
 }
 
 func (a *app) tokenListCommand() *cobra.Command {
@@ -88,11 +91,14 @@ func (a *app) tokenListCommand() *cobra.Command {
 			for _, network := range p.Networks {
 				allow = append(allow, network.String())
 			}
-			items[i] = tokenJSON{t.ID, p.Name, allow, labelsOrEmpty(p.Labels), p.Expires.UTC(), p.Uses, len(p.UsedBy), p.Replace}
+			items[i] = tokenJSON{t.ID, p.Name, allow, labelsOrEmpty(p.Labels), p.Expires.UTC(), p.Uses, len(p.UsedBy), p.Replace, p.Ephemeral.Seconds()}
 		}
 		return printList(a, *asJSON, items, []string{"ID", "NAME", "USED", "EXPIRES", "LABELS"}, func(t tokenJSON) []string {
 			if t.Replace {
 				t.Name += " (replace)"
+			}
+			if silence := duration(t.EphemeralSeconds * float64(time.Second)); silence > 0 {
+				t.Name += " (ephemeral " + silence.String() + ")"
 			}
 			return []string{string(t.ID), t.Name, fmt.Sprintf("%d of %d", t.Used, t.Uses), relative(t.Expires), labelText(t.Labels)}
 		})

@@ -79,7 +79,9 @@ func serve(ctx context.Context, listener net.Listener, mux Mux, userOf func(*net
 	rpc.Accept(ctx, listener, func(conn net.Conn) {
 		user, err := userOf(conn.(*net.UnixConn))
 		caller := Caller{Privileged: err == nil && (user == 0 || user == os.Geteuid())}
+		answer := mux.ServeLarge
 		if !caller.Privileged {
+			answer = mux.Serve
 			select {
 			case unprivileged <- struct{}{}:
 				defer func() { <-unprivileged }()
@@ -87,7 +89,7 @@ func serve(ctx context.Context, listener net.Listener, mux Mux, userOf func(*net
 				return
 			}
 		}
-		_ = mux.Serve(ctx, conn, caller) // A command that is interrupted hangs up.
+		_ = answer(ctx, conn, caller) // A command that is interrupted hangs up.
 	})
 }
 

@@ -81,7 +81,8 @@ func (s *Service) sourceForInit(view *trust.View, setup Setup) (pki.Source, erro
 	case present == nil:
 		return pki.NewSource(string(setup.Bundle), time.Now())
 	}
-	if _, err := s.ownIssuer(view, setup.Bundle); err != nil {
+	// Any signer that has the CA may take over from one that was removed.
+	if _, err := s.ownIssuer(view, setup.Bundle); err != nil && slices.Contains(view.Signers, present.Signer) {
 		return pki.Source{}, err
 	}
 	return s.readSource(setup.Bundle, present.Certificate)

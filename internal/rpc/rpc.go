@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	maxRequestSize = 1 << 20
-	requestTimeout = 10 * time.Second
-	replyTimeout   = time.Minute
+	maxRequestSize      = 1 << 20
+	maxLargeRequestSize = 17 << 20
+	requestTimeout      = 10 * time.Second
+	replyTimeout        = time.Minute
 )
 
 type request struct {
@@ -54,8 +55,10 @@ type None struct{}
 // A Method is a call's name and types. Names and fields are a wire format.
 type Method[Request, Reply any] struct {
 	Name string
-	// MaxReplySize is in bytes; 0 means the limit for requests.
+	// MaxReplySize is in bytes; 0 means the usual limit for requests.
 	MaxReplySize int64
+	// Large allows a request that only ServeLarge will read.
+	Large bool
 }
 
 // Call makes the call, and closes conn.
@@ -67,7 +70,7 @@ func (m Method[Request, Reply]) Call(ctx context.Context, conn net.Conn, req Req
 	if err != nil {
 		return answer.Body, err
 	}
-	if len(body) > maxRequestSize-1024 {
+	if len(body) > maxRequestSize-1024 && !m.Large {
 		return answer.Body, fmt.Errorf("the request is larger than %d KiB", maxRequestSize>>10)
 	}
 	if err = codec.Write(conn, request{m.Name, body}); err == nil {
@@ -103,12 +106,21 @@ func Handle[Caller, Request, Reply any](mux Mux[Caller], method Method[Request, 
 // Serve answers the call on conn, and closes it. The error is the connection's;
 // a handler's goes to the caller.
 func (mux Mux[Caller]) Serve(ctx context.Context, conn net.Conn, caller Caller) error {
+	return mux.serve(ctx, conn, caller, maxRequestSize)
+}
+
+// ServeLarge is Serve for a caller that may send the largest statement there is.
+func (mux Mux[Caller]) ServeLarge(ctx context.Context, conn net.Conn, caller Caller) error {
+	return mux.serve(ctx, conn, caller, maxLargeRequestSize)
+}
+
+func (mux Mux[Caller]) serve(ctx context.Context, conn net.Conn, caller Caller, limit int64) error {
 	defer conn.Close()
 	var req request
 	if err := conn.SetDeadline(time.Now().Add(requestTimeout)); err != nil {
 		return err
 	}
-	if err := codec.Read(conn, maxRequestSize, &req); err != nil {
+	if err := codec.Read(conn, limit, &req); err != nil {
 		return err
 	}
 	var answer reply[any]

@@ -144,7 +144,7 @@ func (p Permit) admission(id trust.TokenID, request api.JoinRequest) (*trust.Adm
 		return nil, hint.With(fmt.Errorf("the token does not allow the name %s: it is for %s", name, p.Name),
 			"make a token with --name %s, or set node.name", name)
 	}
-	admission := &trust.Admission{Name: name, Labels: p.Labels, Networks: p.Networks, Token: id}
+	admission := &trust.Admission{Name: name, Labels: p.Labels, Networks: p.Networks, Token: id, Ephemeral: p.Ephemeral}
 	for _, text := range request.Names {
 		further, err := hostname.Parse(text)
 		if err != nil {

@@ -148,9 +148,10 @@ func TestAWelcomeCarriesNoTextFromOtherNodes(t *testing.T) {
 }
 
 func TestFrozenPermit(t *testing.T) {
+	tt.Frozen(t, "permit-ephemeral.v1", tt.Must(codec.Marshal(Permit{Name: "web-*", Uses: 1, Ephemeral: time.Hour})))
 	tt.Frozen(t, "permit.v1", tt.Must(codec.Marshal(Permit{
 		"web", []hostname.Name{"www"}, []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}, trust.Labels{"k": "v"},
-		time.Unix(1e9, 0).UTC(), 1, true, []trust.Key{a.Key()}, true,
+		time.Unix(1e9, 0).UTC(), 1, true, []trust.Key{a.Key()}, true, 0,
 	})))
 	var read Permit
 	if err := codec.Unmarshal(tt.Sample("permit.v1"), &read); err != nil {

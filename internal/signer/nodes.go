@@ -135,5 +135,5 @@ func (s *Signer) RemoveNode(ctx context.Context, reference string) (name hostnam
 }
 
 func stillSigner(node *trust.Node) error {
-	return hint.With(fmt.Errorf("%s is a signer", node.Name), "a root key must take that role from it first")
+	return hint.With(fmt.Errorf("%s is a signer", node.Name), `first run "trustctl signer remove %s", which takes a root key`, node.Name)
 }

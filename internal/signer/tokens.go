@@ -27,37 +27,41 @@ var tokens = store.Table[token.Digest, Permit]("tokens")
 // A Permit is what one token allows. It is a stored format.
 type Permit struct {
 	// Name is a glob, of which the token grants one free name for each use.
-	Name     string          `cbor:"1,keyasint"`
-	Names    []hostname.Name `cbor:"2,keyasint,omitempty"`
-	Networks []netip.Prefix  `cbor:"3,keyasint,omitempty"`
-	Labels   trust.Labels    `cbor:"4,keyasint,omitempty"`
-	Expires  time.Time       `cbor:"5,keyasint"`
-	Uses     int             `cbor:"6,keyasint"`
-	Replace  bool            `cbor:"7,keyasint,omitempty"`
-	UsedBy   []trust.Key     `cbor:"8,keyasint,omitempty"`
-	Revoked  bool            `cbor:"9,keyasint,omitempty"`
+	Name      string          `cbor:"1,keyasint"`
+	Names     []hostname.Name `cbor:"2,keyasint,omitempty"`
+	Networks  []netip.Prefix  `cbor:"3,keyasint,omitempty"`
+	Labels    trust.Labels    `cbor:"4,keyasint,omitempty"`
+	Expires   time.Time       `cbor:"5,keyasint"`
+	Uses      int             `cbor:"6,keyasint"`
+	Replace   bool            `cbor:"7,keyasint,omitempty"`
+	UsedBy    []trust.Key     `cbor:"8,keyasint,omitempty"`
+	Revoked   bool            `cbor:"9,keyasint,omitempty"`
+	Ephemeral time.Duration   `cbor:"10,keyasint,omitempty"`
 }
 
 // A TokenRequest is an operator's words for a new token.
 type TokenRequest struct {
-	Name    string
-	Allow   []string
-	Labels  trust.Labels
-	TTL     time.Duration
-	Uses    int
-	Replace bool
+	Name      string
+	Allow     []string
+	Labels    trust.Labels
+	TTL       time.Duration
+	Uses      int
+	Replace   bool
+	Ephemeral time.Duration
 }
 
 // Permit checks the request.
 func (r TokenRequest) Permit(now time.Time) (Permit, error) {
 	permit := Permit{
 		Name: strings.ToLower(strings.TrimSuffix(r.Name, ".")), Labels: r.Labels,
-		Expires: now.Add(r.TTL), Uses: r.Uses, Replace: r.Replace,
+		Expires: now.Add(r.TTL), Uses: r.Uses, Replace: r.Replace, Ephemeral: r.Ephemeral,
 	}
 	literal := !strings.ContainsAny(r.Name, "*?[")
 	switch {
 	case r.TTL <= 0:
 		return permit, hint.With(errors.New("--ttl must be more than zero"), "give a duration such as 1h")
+	case r.Ephemeral != 0 && r.Ephemeral < time.Second:
+		return permit, hint.With(errors.New("--ephemeral must be at least 1s"), "give a duration that outlasts a reboot, such as 30m")
 	case r.Uses < 1:
 		return permit, hint.With(errors.New("--uses must be at least 1"), "give the number of nodes that may join with this token")
 	case r.Replace && (!literal || r.Uses != 1):

@@ -3,7 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
@@ -62,29 +62,15 @@ func StatementsOf(entries []Entry) []*trust.Statement {
 }
 
 func (s *Store) entries(bucket []byte) ([]Entry, error) {
-	var raws [][]byte
-	var entries []Entry
-	err := s.view(func(tx *bbolt.Tx) error {
-		return tx.Bucket(bucket).ForEach(func(_, value []byte) error {
-			if len(value) <= headerSize || int64(len(value)) > tx.Size() {
-				return fmt.Errorf("%w: an entry has the wrong length", ErrDamaged)
-			}
-			raws = append(raws, bytes.Clone(value[headerSize:]))
-			entries = append(entries, Entry{Seen: timeAt(value)})
-			return nil
-		})
+	var all []Dated
+	err := s.view(func(tx *bbolt.Tx) (err error) {
+		all, err = readDated(tx, bucket)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	statements, refusals := s.fleet.VerifyAll(raws)
-	if len(refusals) > 0 {
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, refusals[0])
-	}
-	for i := range entries {
-		entries[i].Statement = statements[i]
-	}
-	return entries, nil
+	return verifyDated(s.fleet, all)
 }
 
 // A Batch gathers changes to save in one transaction. Its size is bounded by
@@ -140,7 +126,7 @@ func (s *Store) Save(batch *Batch, now time.Time) error {
 			return err
 		}
 		if batch.complete {
-			return tx.Bucket(metaBucket).Put(completeKey, []byte{1})
+			return errors.Join(noteFirstSync(tx, now), tx.Bucket(metaBucket).Put(completeKey, []byte{1}))
 		}
 		return nil
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/hostname"
@@ -22,6 +23,8 @@ type Admission struct {
 	Networks []netip.Prefix `cbor:"4,keyasint,omitempty"`
 	// Token lets a signer restored from an old disk count a token's uses.
 	Token TokenID `cbor:"5,keyasint,omitempty"`
+	// Ephemeral, unless zero, is how long the node may be silent before a signer removes it.
+	Ephemeral time.Duration `cbor:"6,keyasint,omitempty"`
 }
 
 // A TokenID names a join token without giving away its secret.

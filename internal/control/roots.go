@@ -1,0 +1,16 @@
+package control
+
+import (
+	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/store"
+)
+
+// The calls of an operator on any member.
+var (
+	GetHistory = rpc.Method[rpc.None, store.History]{Name: "history", MaxReplySize: maxStateSize}
+	// Decree takes an appointment or a dismissal that the command has signed.
+	Decree = rpc.Method[[]byte, Delivery]{Name: "decree", Large: true}
+)
+
+// A Delivery counts the peers that were handed a root's statement at once.
+type Delivery struct{ Tried, Told int }

@@ -1,0 +1,74 @@
+package ephemeral
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/trust"
+	tt "github.com/trustctl/trustctl/internal/trust/trusttest"
+)
+
+const self tt.Actor = "self"
+
+// fleet has the signer, n lasting nodes, and an ephemeral one named web.
+func fleet(n int, silence time.Duration, more ...*trust.Statement) *trust.View {
+	said := append(more, tt.Root.Appoints(self), self.Admits(self, 1, "self"),
+		self.Says("web", 1, &trust.Admission{Name: "web", Ephemeral: silence}).Statement())
+	for i := range n {
+		name := fmt.Sprint("db-", i)
+		said = append(said, self.Admits(tt.Actor(name), 1, hostname.Name(name)))
+	}
+	return trust.ViewOf(tt.Fleet, said)
+}
+
+func TestOnlyAnUnbrokenSilenceCounts(t *testing.T) {
+	// One letter a minute: web is (u)p, web is (d)own, or the signer is (c)ut off.
+	for minutes, want := range map[string]int{"dddd": 3, "uuuuu": -1, "ddudddd": 6, "dddcdddd": 7, "cccccc": -1} {
+		synctest.Test(t, func(t *testing.T) {
+			var state rune
+			watch := Watch{Self: self.Key(), Reaches: func(_ context.Context, node *trust.Node) bool {
+				return state == 'u' || state == 'd' && node.Name != "web"
+			}}
+			view, got := fleet(2, 3*time.Minute), -1
+			for i, letter := range minutes {
+				state = letter
+				gone, err := watch.Round(t.Context(), view)
+				if (err != nil) != (state == 'c') {
+					t.Errorf("%s, minute %d: %v", minutes, i, err)
+				}
+				if len(gone) > 0 && got < 0 {
+					got = i
+				}
+				time.Sleep(time.Minute)
+			}
+			if got != want {
+				t.Errorf("%s: gone at minute %d, want %d", minutes, got, want)
+			}
+		})
+	}
+}
+
+func TestCallsAreBounded(t *testing.T) {
+	for name, c := range map[string]struct {
+		view *trust.View
+		as   tt.Actor
+		most int32
+	}{
+		"no ephemeral node":    {fleet(2, 0), self, 0},
+		"it is a signer":       {fleet(2, time.Second, tt.Root.Appoints("web")), self, 0},
+		"this is no signer":    {fleet(2, time.Second), "db-0", 0},
+		"the fleet is sampled": {fleet(200, time.Second), self, 1 + sampleSize},
+	} {
+		var calls atomic.Int32
+		watch := Watch{Self: c.as.Key(), Reaches: func(context.Context, *trust.Node) bool { calls.Add(1); return false }}
+		_, _ = watch.Round(t.Context(), c.view)
+		if _, watching := watch.Pause(c.view); calls.Load() > c.most || watching != (c.most > 0) {
+			t.Errorf("%s: %d calls, watching: %v", name, calls.Load(), watching)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package roles
+
+import (
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trustctl/trustctl/internal/pki"
+	"github.com/trustctl/trustctl/internal/trust"
+)
+
+// traits lists all that signers have given a node.
+func traits(view *trust.View, node *trust.Node) (all []string) {
+	if !view.IsDisplaced(node) {
+		for _, name := range node.AllNames() {
+			all = append(all, "the name "+string(name))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(node.Admission.Labels)) {
+		all = append(all, "the label "+key+"="+node.Admission.Labels[key])
+	}
+	for _, address := range node.Addresses {
+		all = append(all, "the address "+address.String())
+	}
+	for _, network := range node.Admission.Networks {
+		all = append(all, "leave to ask for "+network.String())
+	}
+	if duration := node.Admission.Ephemeral; duration > 0 {
+		all = append(all, "removal after a silence of "+duration.String())
+	}
+	return all
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(item string) bool { return slices.Contains(some, item) })
+}
+
+func nodeEffects(before, after *trust.View, kept []trust.Key) (effects []string) {
+	add := func(verdict string, node *trust.Node, what string, items []string) {
+		effects = append(effects, fmt.Sprintf("%s: %s (key %s) %s%s", verdict, node.Name, node.Key, what, strings.Join(items, ", ")))
+	}
+	for _, node := range slices.Concat(before.Nodes, before.Displaced) {
+		later := after.NodeByKey(node.Key)
+		if later == nil {
+			add("void", node, "leaves the fleet", nil)
+			continue
+		}
+		had, has := traits(before, node), traits(after, later)
+		if lost := without(had, has); len(lost) > 0 {
+			add("void", node, "loses ", lost)
+		}
+		if regained := without(has, had); len(regained) > 0 {
+			add("back", later, "regains ", regained)
+		}
+	}
+	for _, node := range slices.Concat(after.Nodes, after.Displaced) {
+		if slices.Contains(kept, node.Key) {
+			add("kept", node, "stays, with ", traits(after, node))
+		} else if before.NodeByKey(node.Key) == nil {
+			add("back", node, "is a member again, with ", traits(after, node))
+		}
+	}
+	return effects
+}
+
+func bundleEffects(before, after *trust.View) (effects []string) {
+	onlyIn := func(view, other *trust.View, format string) {
+		for _, bundle := range slices.Sorted(maps.Keys(view.Bundles)) {
+			for _, ca := range view.Bundles[bundle] {
+				if !slices.ContainsFunc(other.Bundles[bundle], func(c *x509.Certificate) bool { return c.Equal(ca) }) {
+					effects = append(effects, fmt.Sprintf(format, ca.Subject, pki.Fingerprint(ca.Raw), bundle))
+				}
+			}
+		}
+	}
+	onlyIn(before, after, "void: the CA %q (%s) leaves bundle %s")
+	onlyIn(after, before, "back: the CA %q (%s) returns to bundle %s")
+	return effects
+}
+
+func revocationEffects(before, after *trust.View) (effects []string) {
+	for _, key := range before.RevokedKeys() {
+		if !after.IsKeyRevoked(key) {
+			effects = append(effects, fmt.Sprintf("void: the revocation of the SSH key %s; revoke it again if you meant it", key.Fingerprint()))
+		}
+	}
+	for _, leaf := range before.RevokedLeaves() {
+		if !after.IsSerialRevoked(leaf.Serial) {
+			effects = append(effects, fmt.Sprintf("void: the revocation of the certificate with serial %x; revoke it again if you meant it", leaf.Serial))
+		}
+	}
+	return effects
+}
+
+// otherEffects covers the void statements that no list of nodes or CAs shows.
+func (p *Planner) otherEffects(signer trust.Key, standing upheld) (effects []string) {
+	others := map[trust.Kind]int{}
+	for _, entry := range p.set {
+		slot := entry.Slot()
+		if slot.Author != signer || slot.Kind.ByNode() || standing[slot] != nil && standing[slot].Hash() == entry.Hash() {
+			continue
+		}
+		switch body := entry.Body().(type) {
+		case *trust.Admission, *trust.Grant, *trust.Removal, *trust.Authority, *trust.CRL:
+		case *trust.Revocation:
+			if len(body.SSHKey)+len(body.Leaves) == 0 {
+				effects = append(effects, fmt.Sprintf("void: the revocation of the certificate key %x; revoke it again if you meant it", body.CertificateKey))
+			}
+		case *trust.Issued:
+			effects = append(effects, fmt.Sprintf("void: its later notes of certificates for %s, which revoking that node will miss", p.describe(slot.Subject.Node)))
+		case *trust.Issuer:
+			effects = append(effects, fmt.Sprintf("void: its change to who issues for bundle %s, and how", body.Bundle))
+		default:
+			others[slot.Kind]++
+		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(others)) {
+		effects = append(effects, fmt.Sprintf("void: each later %s (%d in all)", kind, others[kind]))
+	}
+	return effects
+}
+
+func (p *Planner) warnings(signer trust.Key, standing upheld, after *trust.View, voids bool) (warnings []string) {
+	name := p.nameOf(signer)
+	for _, bundle := range slices.Sorted(maps.Keys(p.view.Issuers)) {
+		later := after.Issuers[bundle]
+		if p.view.Issuers[bundle].Signer != signer || later != nil && later.Signer != signer {
+			continue
+		}
+		remedy := fmt.Sprintf(`copy its private/issuer-%s-*.json to another signer's data_dir, and run "trustctl ca init %[1]s" there`, bundle)
+		if later == nil {
+			remedy = fmt.Sprintf(`run "trustctl ca init %s" on another signer`, bundle)
+		} else if voids {
+			remedy += fmt.Sprintf(`, then "trustctl ca rotate %s", since the thief has that CA too`, bundle)
+		}
+		warnings = append(warnings, fmt.Sprintf("%s issues for bundle %s, so no certificate is issued or renewed until you %s", name, bundle, remedy))
+	}
+	if !voids {
+		return warnings
+	}
+	for _, entry := range p.set {
+		slot := entry.Slot()
+		if slot.Author != signer {
+			continue
+		}
+		node := after.NodeByKey(slot.Subject.Node)
+		if node == nil || slot.Kind != trust.KindAdmission || standing[slot] != nil && standing[slot].Hash() == entry.Hash() {
+			continue
+		}
+		// A signer that changes a node signs its whole admission anew.
+		for _, other := range p.set {
+			if rival := other.Slot(); rival.Kind == slot.Kind && rival.Subject == slot.Subject && rival.Author != signer && other.Seen.After(entry.Seen) {
+				warnings = append(warnings, fmt.Sprintf("%s changed %s after %s did, so what it found there stands: check that node",
+					p.nameOf(rival.Author), p.describe(node.Key), name))
+			}
+		}
+	}
+	if slices.ContainsFunc(after.Nodes, func(node *trust.Node) bool { return p.view.IsRemoved(node.Key) }) {
+		warnings = append(warnings, "a node that you removed, revoked or rebuilt since that time comes back with its old keys: "+
+			"give --keep for a rebuilt one, and remove or revoke the others again")
+	}
+	if after.NodeByKey(signer) != nil {
+		warnings = append(warnings, fmt.Sprintf(`%s stays an ordinary node; to put it out, run "trustctl node revoke %[1]s" on a signer`, name))
+	}
+	return warnings
+}
