@@ -16,8 +16,8 @@ import (
 const self tt.Actor = "self"
 
 // fleet has the signer, n lasting nodes, and an ephemeral one named web.
-func fleet(n int, silence time.Duration, more ...*trust.Statement) *trust.View {
-	said := append(more, tt.Root.Appoints(self), self.Admits(self, 1, "self"),
+func fleet(n int, silence time.Duration, said ...*trust.Statement) *trust.View {
+	said = append(said, tt.Root.Appoints(self), self.Admits(self, 1, "self"),
 		self.Says("web", 1, &trust.Admission{Name: "web", Ephemeral: silence}).Statement())
 	for i := range n {
 		name := fmt.Sprint("db-", i)
