@@ -129,11 +129,11 @@ func (p *Planner) warnings(signer trust.Key, standing upheld, after *trust.View,
 		if p.view.Issuers[bundle].Signer != signer || later != nil && later.Signer != signer {
 			continue
 		}
-		remedy := fmt.Sprintf(`copy its private/issuer-%s-*.json to another signer's data_dir, and run "trustctl ca init %[1]s" there`, bundle)
+		remedy := fmt.Sprintf(`copy its private/issuer-%s-*.json to another signer's data_dir, and run "trustctl ca init %[1]s" there; or, without that file, "trustctl ca rotate %[1]s"`, bundle)
 		if later == nil {
 			remedy = fmt.Sprintf(`run "trustctl ca init %s" on another signer`, bundle)
 		} else if voids {
-			remedy += fmt.Sprintf(`, then "trustctl ca rotate %s", since the thief has that CA too`, bundle)
+			remedy = fmt.Sprintf(`run "trustctl ca rotate %s" on another signer; the thief has the present CA`, bundle)
 		}
 		warnings = append(warnings, fmt.Sprintf("%s issues for bundle %s, so no certificate is issued or renewed until you %s", name, bundle, remedy))
 	}
