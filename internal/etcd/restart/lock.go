@@ -65,7 +65,7 @@ func (l *lock) keep() (*lock, string, error) {
 		return nil, "", err
 	}
 	go func() {
-		for range renewals { //nolint:revive // The channel only has to be drained.
+		for range renewals { // The channel only has to be drained.
 		}
 	}()
 	return l, "", nil

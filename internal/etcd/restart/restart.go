@@ -23,6 +23,8 @@ const (
 	returnPatience = 90 * time.Second
 	// An election must not be taken for the loss of the quorum.
 	isolationPatience = 10 * time.Second
+	// A command may return before etcd stops: a kubelet looks every 20 seconds.
+	stopPatience = 30 * time.Second
 	// A restart that did not help is not repeated soon.
 	firstRetry, lastRetry = time.Minute, time.Hour
 )
@@ -47,8 +49,10 @@ type Follower struct {
 	// restarted is when the restart that is awaited began, for restartedFor.
 	restarted    time.Time
 	restartedFor trust.Mark
-	isolated     time.Time
-	failure      failure
+	// stopDue is set until etcd has been seen to stop for that restart.
+	stopDue  bool
+	isolated time.Time
+	failure  failure
 }
 
 type failure struct {
@@ -91,6 +95,11 @@ func (f *Follower) Step(ctx context.Context, s site.Site, r *trust.Rotation) Ver
 		return waiting("%v", err)
 	}
 	found := c.inspect(ctx)
+	f.stopDue = f.stopDue && found.condition != down && found.condition != unclear && time.Since(f.restarted) < stopPatience
+	// After an abort, an etcd that has yet to stop may look right. It keeps the lock.
+	if f.stopDue && f.restartedFor != mark {
+		return waiting("restarting etcd")
+	}
 	if found.condition == current && c.isHealthy(ctx, c.ClientURL) {
 		return f.finish(ctx, c, mark)
 	}
@@ -100,6 +109,12 @@ func (f *Follower) Step(ctx context.Context, s site.Site, r *trust.Rotation) Ver
 			return waiting("restarting etcd")
 		}
 		f.endRestart(ctx)
+		// Whoever stops it from now on is somebody else.
+		if found.condition != down {
+			if err := f.journal.noteRestarting(false); err != nil {
+				return f.fail(mark, err)
+			}
+		}
 		if f.restartedFor == mark {
 			return f.fail(mark, found.afterRestart(c))
 		}
@@ -147,7 +162,7 @@ func (f *Follower) finish(ctx context.Context, c *cluster, mark trust.Mark) Verd
 
 func (f *Follower) endRestart(ctx context.Context) {
 	f.lock.release(ctx)
-	f.lock, f.restarted = nil, time.Time{}
+	f.lock, f.restarted, f.stopDue = nil, time.Time{}, false
 }
 
 func (f *Follower) fail(mark trust.Mark, err error) Verdict {
@@ -224,7 +239,7 @@ func (f *Follower) restart(ctx context.Context, c *cluster, mark trust.Mark) Ver
 		}
 		return f.fail(mark, fmt.Errorf("etcd.restart failed: %w", err))
 	}
-	f.restarted, f.restartedFor = time.Now(), mark
+	f.restarted, f.restartedFor, f.stopDue = time.Now(), mark, true
 	return waiting("restarting etcd")
 }
 
