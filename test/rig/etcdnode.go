@@ -16,6 +16,8 @@ func (n *Node) UseEtcd(layout string) {
 	n.Set("etcd.dir", n.EtcdPath(""))
 	n.Set("etcd.client_url", "https://"+n.HostPort(EtcdClientPort))
 	n.Set("etcd.peer_url", "https://"+n.HostPort(EtcdPeerPort))
+	// The default would reach the service manager of the machine that runs the tests.
+	n.Set("etcd.restart", []string{"false"})
 }
 
 // EtcdPath returns the path of a file in the folder that [Node.UseEtcd] sets.
