@@ -28,7 +28,7 @@ type NodeChange struct {
 // warning for each thing to remove that the node does not have.
 func (s *Signer) SetNode(ctx context.Context, change NodeChange) (warnings []string, err error) {
 	err = s.Say(ctx, func(view *trust.View) ([]trust.Draft, error) {
-		node, err := findNode(view, change.Node)
+		node, err := FindNode(view, change.Node)
 		if err != nil {
 			return nil, err
 		}
@@ -118,7 +118,7 @@ func (c NodeChange) warnings(view *trust.View, node *trust.Node) (warnings []str
 // RemoveNode drops a retired node for good, and returns its name.
 func (s *Signer) RemoveNode(ctx context.Context, reference string) (name hostname.Name, err error) {
 	err = s.Say(ctx, func(view *trust.View) ([]trust.Draft, error) {
-		node, err := findNode(view, reference)
+		node, err := FindNode(view, reference)
 		if err != nil {
 			return nil, err
 		}

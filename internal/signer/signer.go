@@ -71,9 +71,9 @@ func (s *Signer) Say(ctx context.Context, decide func(*trust.View) ([]trust.Draf
 	return s.Replica.Say(s.Identity.Key, decide, enclosed...)
 }
 
-// findNode takes a node's own name, or the start of its key as faults show it,
+// FindNode takes a node's own name, or the start of its key as faults show it,
 // which is the only way to name a node that has lost its name.
-func findNode(view *trust.View, reference string) (*trust.Node, error) {
+func FindNode(view *trust.View, reference string) (*trust.Node, error) {
 	name, err := hostname.Parse(reference)
 	if node := view.NodeByName(name); node != nil {
 		if node.Name != name {
@@ -100,9 +100,4 @@ func findNode(view *trust.View, reference string) (*trust.Node, error) {
 		return nil, hint.With(err, "did you mean %s?", strings.Join(similar, " or "))
 	}
 	return nil, hint.With(err, `"trustctl nodes" lists them`)
-}
-
-// FindNode returns the node that an operator means by a name.
-func FindNode(view *trust.View, reference string) (*trust.Node, error) {
-	return findNode(view, reference)
 }
