@@ -188,3 +188,21 @@ func TestCARotationAbortsWhileARestartIsPending(t *testing.T) {
 	writer.Finish()
 	f.wantRestarts(1, 2, 2, 1)
 }
+
+func TestAnotherSignerRotatesTheCAOfARemovedIssuer(t *testing.T) {
+	t.Parallel()
+	f := newCAFleet(t, rig.Etcd34, 3, 1)
+	old, issuer, heir := f.startEtcd(), f.signer, f.clients[0]
+	writer := f.cluster.StartWriter(heir)
+	issuer.Run("signer", "add", heir.Name).OK()
+	issuer.Run("signer", "remove", issuer.Name).OK()
+	f.signer = heir
+	// It is refused until the heir has heard of both changes.
+	rig.Eventually(t, func() error { return f.rotate("--no-wait").Err() })
+	issuer.Kill()
+
+	f.rotate("--follow").OK()
+	f.wantRetired(old)
+	writer.Finish()
+	f.wantRestarts(1, 2, 2, 2)
+}
