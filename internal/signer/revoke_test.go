@@ -37,7 +37,7 @@ func (f fixture) wantSerials(want string) {
 	for _, leaf := range f.Replica.Now().RevokedLeaves() {
 		got = append(got, leaf.Serial...)
 	}
-	if fmt.Sprint(got) != want {
+	if fmt.Sprintf("%v", got) != want {
 		f.t.Errorf("the revoked serials are %v, want %s", got, want)
 	}
 }
