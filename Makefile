@@ -6,7 +6,7 @@ LDFLAGS := -s -w -X github.com/trustctl/trustctl/internal/cli.version=$(VER
 
 # The real programs that judge the tests, as PROGRAM=DEBIAN-PACKAGE.
 PROGRAMS := sshd=openssh-server ssh=openssh-client ssh-keygen=openssh-client \
-	etcd=etcd-server etcdctl=etcd-client openssl=openssl
+	etcd=etcd-server etcdctl=etcd-client openssl=openssl nft=nftables ip=iproute2
 
 # Those that Debian lacks, built at the versions in test/tools/go.mod.
 BUILT := .tools/bin/etcd-3.7 .tools/bin/etcdctl-3.7 .tools/bin/cfssl
@@ -14,7 +14,7 @@ BUILT := .tools/bin/etcd-3.7 .tools/bin/etcdctl-3.7 .tools/bin/cfssl
 BENCH ?= .
 TRIALS ?= 20
 
-.PHONY: build test lint bench programs
+.PHONY: build test soak lint bench programs
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/trustctl ./cmd/trustctl
@@ -22,6 +22,10 @@ build:
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
 test: programs
 	go test -parallel 6 ./...
+
+# The long forms of the fault tests, one at a time because some are timed.
+soak: programs
+	TRUSTCTL_SOAK=1 go test -run '^TestFault' -count 1 -parallel 1 -timeout 2h -v ./...
 
 lint: .tools/golangci-lint
 	.tools/golangci-lint run ./...
