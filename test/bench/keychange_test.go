@@ -27,28 +27,21 @@ func TestMain(m *testing.M) { rig.Main(m) }
 // BenchmarkKeyChange times a new host key from its rename on one node until it
 // is in the known_hosts of every node. Each trial changes another node's key.
 func BenchmarkKeyChange(b *testing.B) {
-	for _, size := range []int{10, 100} {
+	for _, size := range []int{10, 50, 100} {
 		b.Run(fmt.Sprintf("nodes=%d", size), func(b *testing.B) {
-			f := rig.NewFleet(b)
-			for i := range size {
-				f.Node(fmt.Sprintf("node-%d", i))
-			}
-			f.Start()
-			for _, n := range f.Nodes {
-				for _, peer := range f.Nodes {
-					n.WaitToList(peer.Addr.String(), peer.HostKeys()...)
-				}
-			}
-
+			f := startAgents(b, size)
+			time.Sleep(2 * rest)
+			cpu := agentsCPU(f)
 			var millis []float64
 			misses := 0
 			for b.Loop() {
-				time.Sleep(rest)
 				took, missed := changeKey(b, f, f.Nodes[(len(millis)+1)%size])
 				millis = append(millis, took.Seconds()*1000)
 				misses += missed
-				f.Converge()
+				time.Sleep(rest)
 			}
+			b.ReportMetric((agentsCPU(f)-cpu).Seconds()*1000/float64(len(millis)), "cpu-ms/change")
+			awaitFiles(b, f)
 
 			var megabytes []float64
 			for _, n := range f.Nodes {
