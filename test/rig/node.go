@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -22,12 +23,15 @@ type Node struct {
 	DataDir        string
 	KnownHostsPath string
 	Agent          *Process // nil unless started
+	Binary         string   // another build of trustctl; empty for the usual one
 	Umask          string   // in octal, for trustctl; empty leaves the test's own
+	Host           *Host    // nil unless made by [LAN.Node]
 
 	t        testing.TB
 	dir      string
 	settings map[string]any
 	sshd     *Process
+	agents   []*Process
 }
 
 func newNode(t testing.TB, name, dnsServer string) *Node {
@@ -81,12 +85,15 @@ func (n *Node) WriteConfig() {
 // Command prepares trustctl with this node's config.
 func (n *Node) Command(args ...string) *exec.Cmd {
 	n.t.Helper()
-	cmd := Command(n.t, Binary(n.t), args...)
+	cmd := Command(n.t, cmp.Or(n.Binary, Binary(n.t)), args...)
 	if n.Umask != "" {
 		cmd = Command(n.t, "sh", append([]string{"-c", `umask "$0" && exec "$@"`, n.Umask}, cmd.Args...)...)
 	}
 	cmd.Dir = n.dir
 	cmd.Env = append(cmd.Env, "TRUSTCTL_CONFIG="+n.ConfigPath)
+	if n.Host != nil {
+		return n.Host.Enter(cmd)
+	}
 	return cmd
 }
 
@@ -129,7 +136,18 @@ func (n *Node) Join(token string) Result {
 func (n *Node) Start(flags ...string) {
 	n.t.Helper()
 	n.Agent = Start(n.t, "the agent on "+n.Name, n.Command(append([]string{"agent"}, flags...)...))
+	n.agents = append(n.agents, n.Agent)
 	n.Agent.Await(func() error { return n.Run("status").Err() })
+}
+
+// Logs returns all that the node's agents have printed, over every start.
+func (n *Node) Logs() string {
+	n.t.Helper()
+	var all strings.Builder
+	for _, agent := range n.agents {
+		all.WriteString(agent.Log())
+	}
+	return all.String()
 }
 
 // Stop ends the agent with SIGTERM, and requires a clean exit.

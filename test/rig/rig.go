@@ -37,6 +37,9 @@ func Main(m *testing.M) {
 	if socket := os.Getenv(supervisorVariable); socket != "" {
 		os.Exit(askForRestart(socket))
 	}
+	if address := os.Getenv(emptyZoneVariable); address != "" {
+		os.Exit(serveEmptyZone(address))
+	}
 	if err := prepare(); err != nil {
 		fmt.Fprintln(os.Stderr, "rig:", err)
 		os.Exit(1)
