@@ -41,3 +41,9 @@ func (p *Process) number(text string) int {
 	check(p.t, err)
 	return n
 }
+
+// BytesRead returns how much the process has read, from sockets and files alike.
+func (p *Process) BytesRead() int {
+	p.t.Helper()
+	return p.number(strings.Fields(p.procFile("io"))[1])
+}
