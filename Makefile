@@ -11,8 +11,13 @@ PROGRAMS := sshd=openssh-server ssh=openssh-client ssh-keygen=openssh-client \
 # Those that Debian lacks, built at the versions in test/tools/go.mod.
 BUILT := .tools/bin/etcd-3.7 .tools/bin/etcdctl-3.7 .tools/bin/cfssl
 
+# What only the benchmarks need: a baseline, and a measure of peak memory.
+BENCH_PROGRAMS := dig=bind9-dnsutils time=time
+
 BENCH ?= .
-TRIALS ?= 20
+BENCHFLAGS ?=
+# Key changes at each of three fleet sizes.
+TRIALS ?= 67
 
 .PHONY: build test soak lint bench programs
 
@@ -31,8 +36,10 @@ lint: .tools/golangci-lint
 	.tools/golangci-lint run ./...
 	go vet ./...
 
-bench: programs
-	go test -run '^$$' -bench '$(BENCH)' -benchtime $(TRIALS)x -timeout 0 ./test/bench
+bench: programs .tools/bin/gossip-peer
+	@test/tools/fetch-debian .tools $(BENCH_PROGRAMS)
+	go test ./test/bench -run '^$$' -bench '$(BENCH)' -timeout 0 -benchtime 1x \
+		-trials $(TRIALS) -plot '$(CURDIR)/docs/spread.svg' $(BENCHFLAGS)
 
 programs: $(BUILT)
 	@test/tools/fetch-debian .tools $(PROGRAMS)
@@ -40,7 +47,9 @@ programs: $(BUILT)
 .tools/bin/etcd-3.7: PACKAGE := go.etcd.io/etcd/server/v3
 .tools/bin/etcdctl-3.7: PACKAGE := go.etcd.io/etcd/etcdctl/v3
 .tools/bin/cfssl: PACKAGE := github.com/cloudflare/cfssl/cmd/cfssl
-$(BUILT): test/tools/go.mod test/tools/go.sum
+.tools/bin/gossip-peer: PACKAGE := ./peer
+.tools/bin/gossip-peer: test/tools/peer/main.go
+$(BUILT) .tools/bin/gossip-peer: test/tools/go.mod test/tools/go.sum
 	go build -C test/tools -o '$(CURDIR)/$@' $(PACKAGE)
 	@touch $@
 

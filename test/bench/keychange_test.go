@@ -2,6 +2,7 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -15,46 +16,105 @@ import (
 )
 
 const (
-	// A file that lacks the key for this long is a miss, and its trial counts
+	// A node that lacks the news for this long is a miss, and its trial counts
 	// as having taken this long.
 	missAfter = 10 * time.Second
-	// Lets the gossip of one trial die down before the next.
-	rest = time.Second
+	// Lets the news of a fleet's joins die down before the first trial.
+	settle = 5 * time.Second
+	// Serf's trials are slow, and few are enough for a median.
+	maxSerfTrials = 21
+)
+
+var (
+	trials   = flag.Int("trials", 1, "key changes in each round of BenchmarkKeyChange")
+	rest     = flag.Duration("rest", 500*time.Millisecond, "the pause after each key change or Serf event")
+	plotPath = flag.String("plot", "", "where to write the plot of a whole run of BenchmarkKeyChange")
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
 // BenchmarkKeyChange times a new host key from its rename on one node until it
-// is in the known_hosts of every node. Each trial changes another node's key.
+// is in the known_hosts of every node, after doing the same for a Serf user
+// event. Each trial starts from another node.
 func BenchmarkKeyChange(b *testing.B) {
-	for _, size := range []int{10, 50, 100} {
+	sizes := []int{10, 50, 100}
+	var serf, ours []spread
+	for _, size := range sizes {
 		b.Run(fmt.Sprintf("nodes=%d", size), func(b *testing.B) {
-			f := startAgents(b, size)
-			time.Sleep(2 * rest)
-			cpu := agentsCPU(f)
-			var millis []float64
-			misses := 0
-			for b.Loop() {
-				took, missed := changeKey(b, f, f.Nodes[(len(millis)+1)%size])
-				millis = append(millis, took.Seconds()*1000)
-				misses += missed
-				time.Sleep(rest)
-			}
-			b.ReportMetric((agentsCPU(f)-cpu).Seconds()*1000/float64(len(millis)), "cpu-ms/change")
-			awaitFiles(b, f)
-
-			var megabytes []float64
-			for _, n := range f.Nodes {
-				megabytes = append(megabytes, float64(n.Agent.ResidentBytes())/1e6)
-			}
-			b.ReportMetric(0, "ns/op") // hidden, since it would count the rests
-			b.ReportMetric(median(millis), "median-ms")
-			b.ReportMetric(slices.Max(millis), "max-ms")
-			b.ReportMetric(float64(misses), "misses")
-			b.ReportMetric(median(megabytes), "median-rss-MB")
-			b.ReportMetric(slices.Max(megabytes), "max-rss-MB")
+			var baseline spread
+			b.Run("serf", func(b *testing.B) {
+				baseline = spreadEvents(b, size)
+				serf = append(serf, baseline)
+			})
+			b.Run("trustctl", func(b *testing.B) {
+				s := spreadKeys(b, size)
+				ours = append(ours, s)
+				if len(baseline.millis) > 0 {
+					b.ReportMetric(median(baseline.millis), "serf-median-ms")
+					b.ReportMetric(median(s.millis)/median(baseline.millis), "x-serf")
+				}
+			})
 		})
 	}
+	if *plotPath != "" && len(serf) == len(sizes) && len(ours) == len(sizes) {
+		rig.WriteFile(b, *plotPath, plotSpread(serf, ours))
+	}
+}
+
+// spread is the trials of one fleet.
+type spread struct {
+	nodes, misses int
+	millis        []float64
+}
+
+func (s *spread) add(took time.Duration, missed int) {
+	s.millis = append(s.millis, took.Seconds()*1000)
+	s.misses += missed
+}
+
+func (s *spread) report(b *testing.B) {
+	b.ReportMetric(0, "ns/op") // hidden, since it would count the rests
+	b.ReportMetric(float64(len(s.millis)), "trials")
+	b.ReportMetric(median(s.millis), "median-ms")
+	b.ReportMetric(slices.Max(s.millis), "max-ms")
+	b.ReportMetric(float64(s.misses), "misses")
+}
+
+func spreadEvents(b *testing.B, size int) spread {
+	fleet, s := startPeers(b, size), spread{nodes: size}
+	time.Sleep(settle)
+	for b.Loop() {
+		for range min(*trials, maxSerfTrials) {
+			s.add(fleet.sendEvent(b, len(s.millis)))
+			time.Sleep(*rest)
+		}
+	}
+	s.report(b)
+	return s
+}
+
+func spreadKeys(b *testing.B, size int) spread {
+	f, s := startAgents(b, size), spread{nodes: size}
+	time.Sleep(settle)
+	cpu := agentsCPU(f)
+	for b.Loop() {
+		for range *trials {
+			s.add(changeKey(b, f, f.Nodes[(len(s.millis)+1)%size]))
+			time.Sleep(*rest)
+		}
+	}
+	cpu = agentsCPU(f) - cpu
+	awaitFiles(b, f)
+
+	var megabytes []float64
+	for _, n := range f.Nodes {
+		megabytes = append(megabytes, float64(n.Agent.ResidentBytes())/1e6)
+	}
+	s.report(b)
+	b.ReportMetric(cpu.Seconds()*1000/float64(len(s.millis)), "cpu-ms/change")
+	b.ReportMetric(median(megabytes), "median-rss-MB")
+	b.ReportMetric(slices.Max(megabytes), "max-rss-MB")
+	return s
 }
 
 // changeKey runs one trial. It reads a file only when the kernel reports a
