@@ -49,6 +49,7 @@ or $TRUSTCTL_TOKEN. SIGHUP reloads the settings; SIGTERM leaves cleanly.`,
 			if err := os.Unsetenv(tokenVariable); err != nil {
 				return err
 			}
+			limitHeadroom()
 			return agent.Run(ctx, settings, options...)
 		},
 	}

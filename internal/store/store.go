@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime/debug"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,6 +22,10 @@ import (
 const (
 	formatVersion = "1"
 	lockTimeout   = 10 * time.Second
+	// Each time bbolt outgrows its mapping, it copies all that the transaction
+	// holds. This is address space only: the file grows by growthStep.
+	mappingSize = 64 << 20
+	growthStep  = 32 << 10
 )
 
 var (
@@ -38,8 +43,13 @@ var ErrDamaged = errors.New("the store is damaged")
 
 // A Store is safe for concurrent use.
 type Store struct {
-	db    *bbolt.DB
-	fleet trust.Fleet
+	path    string
+	fleet   trust.Fleet
+	renewed chan struct{}
+
+	mu     sync.Mutex
+	db     *bbolt.DB
+	damage error
 }
 
 // Open opens or creates the store of fleet at path, for this process alone.
@@ -49,11 +59,13 @@ func Open(path string, fleet trust.Fleet) (*Store, error) { return open(path, fl
 func OpenReadOnly(path string, fleet trust.Fleet) (*Store, error) { return open(path, fleet, true) }
 
 func open(path string, fleet trust.Fleet, readOnly bool) (*Store, error) {
-	s := &Store{fleet: fleet}
+	s := &Store{path: path, fleet: fleet, renewed: make(chan struct{}, 1)}
 	err := surviveDamage(func() (err error) {
-		if s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockTimeout, ReadOnly: readOnly}); err != nil {
+		options := &bbolt.Options{Timeout: lockTimeout, ReadOnly: readOnly, InitialMmapSize: mappingSize}
+		if s.db, err = bbolt.Open(path, 0o600, options); err != nil {
 			return classify(err)
 		}
+		s.db.AllocSize = growthStep
 		var fresh bool
 		if err := s.db.View(func(tx *bbolt.Tx) (err error) { fresh, err = s.checkMeta(tx); return }); err != nil {
 			return err
@@ -128,14 +140,37 @@ func (s *Store) create(tx *bbolt.Tx) error {
 }
 
 // Close releases the file.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.damage != nil {
+		abandon(s.db)
+		return nil
+	}
+	return s.db.Close()
+}
 
 func (s *Store) view(read func(*bbolt.Tx) error) error {
-	return surviveDamage(func() error { return s.db.View(read) })
+	defer s.releasePages()
+	return s.use(func() error { return s.db.View(read) })
 }
 
 func (s *Store) update(write func(*bbolt.Tx) error) error {
-	return surviveDamage(func() error { return s.db.Update(write) })
+	defer s.releasePages()
+	return s.use(func() error { return s.db.Update(write) })
+}
+
+// releasePages takes the file's pages out of this process's resident memory,
+// where they would be a second copy of the set. The kernel still caches them.
+func (s *Store) releasePages() {
+	// The transaction keeps the mapping in place, and a damaged size cannot reach
+	// past it. A failure costs only memory.
+	_ = surviveDamage(func() error {
+		return s.db.View(func(tx *bbolt.Tx) error {
+			_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, s.db.Info().Data, uintptr(min(tx.Size(), mappingSize)), syscall.MADV_DONTNEED)
+			return nil
+		})
+	})
 }
 
 // Complete reports whether the store has ever held all that a peer held.

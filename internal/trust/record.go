@@ -55,6 +55,15 @@ func (r *Record) check() error {
 	return nil
 }
 
+// shareProofs points each proof into the statement's bytes, which are kept anyway.
+func (r *Record) shareProofs(raw []byte) {
+	for i, key := range r.HostKeys {
+		if at := bytes.Index(raw, key.Proof); at > 0 {
+			r.HostKeys[i].Proof = slices.Clip(raw[at : at+len(key.Proof)])
+		}
+	}
+}
+
 // Equal reports whether two records say the same. Either may be nil.
 func (r *Record) Equal(other *Record) bool {
 	a, errA := codec.Marshal(r)

@@ -120,6 +120,9 @@ func (f Fleet) Verify(raw []byte) (*Statement, error) {
 		generation: e.Generation,
 	}
 	s.body, s.fault = decodeBody(e)
+	if record, ok := s.body.(*Record); ok {
+		record.shareProofs(raw)
+	}
 	return s, nil
 }
 
