@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/trustctl/trustctl/config"
@@ -24,6 +25,8 @@ type names struct {
 	log     *slog.Logger
 	saved   map[hostname.Name]resolve.Answer
 	changed signal
+	// lost is set while the answers of a damaged store are yet to be recovered.
+	lost atomic.Bool
 }
 
 func newNames(db *store.Store, settings config.DNS, log *slog.Logger) (*names, error) {
@@ -35,7 +38,9 @@ func newNames(db *store.Store, settings config.DNS, log *slog.Logger) (*names, e
 	if err != nil {
 		log.Error("cannot read the stored DNS answers", "error", err)
 	}
-	return &names{resolve.NewCache(resolver, saved, log), db, log, saved, newSignal()}, nil
+	n := &names{Cache: resolve.NewCache(resolver, saved, log), store: db, log: log, saved: saved, changed: newSignal()}
+	n.lost.Store(err != nil || len(saved) == 0 && db.FollowsDamage())
+	return n, nil
 }
 
 func (n *names) configure(settings config.DNS) error {
@@ -55,6 +60,9 @@ func (n *names) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-n.store.Renewed():
+			n.saved = nil
+			n.save(sameAddresses)
 		case <-n.Changed():
 			n.save(sameAddresses)
 			n.changed.raise()

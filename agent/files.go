@@ -58,6 +58,7 @@ func (m *member) knownHosts(settings config.KnownHosts) func(*trust.View) ([]byt
 		if err != nil {
 			return nil, err
 		}
+		m.dns.recoverAnswers(settings.Path, view)
 		m.dns.Want(plan.Lookups())
 		result := plan.Resolve(m.dns.Addresses)
 		m.report.warn("known_hosts", result.Warnings)

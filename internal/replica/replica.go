@@ -4,10 +4,8 @@ package replica
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -53,10 +51,10 @@ func Open(dir datadir.Dir, identity *datadir.Identity, log *slog.Logger) (*Repli
 	if !errors.Is(err, store.ErrDamaged) {
 		return r, err
 	}
-	aside := fmt.Sprintf("%s.damaged-%s", dir.Store(), time.Now().UTC().Format("20060102T150405.000"))
+	aside, moveErr := store.SetAside(dir.Store())
 	log.Error("store is damaged; setting it aside to sync again", "error", err, "moved_to", aside)
-	if err := os.Rename(dir.Store(), aside); err != nil {
-		return nil, err
+	if moveErr != nil {
+		return nil, moveErr
 	}
 	return load(dir, identity, log)
 }
@@ -76,6 +74,9 @@ func load(dir datadir.Dir, identity *datadir.Identity, log *slog.Logger) (*Repli
 	r.throttle.wake = make(chan struct{}, 1)
 	r.complete.Store(complete)
 	r.set.Merge(store.StatementsOf(entries), nil)
+	if db.Check() != nil {
+		r.mendStore()
+	}
 	if self := identity.Self(); !r.set.IsMember(self) && !r.set.IsRemoved(self) {
 		r.Merge(gossip.PeerID(self), identity.Credentials)
 	}
@@ -86,6 +87,7 @@ func load(dir datadir.Dir, identity *datadir.Identity, log *slog.Logger) (*Repli
 func (r *Replica) Close() error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
+	r.mendStore()
 	_, err := r.apply(slices.Collect(maps.Values(r.throttle.delayed)))
 	clear(r.throttle.delayed)
 	return errors.Join(err, r.store.Close())

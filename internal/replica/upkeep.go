@@ -6,7 +6,7 @@ import (
 )
 
 // Run ends the grace of a first sync, applies delayed statements, retries a
-// failed save and clears the shelf, until ctx ends.
+// failed save, replaces a damaged store and clears the shelf, until ctx ends.
 func (r *Replica) Run(ctx context.Context) {
 	retry, shelf := time.NewTicker(saveRetryInterval), time.NewTicker(shelfCheckInterval)
 	defer retry.Stop()
@@ -42,6 +42,7 @@ func (r *Replica) Run(ctx context.Context) {
 func (r *Replica) catchUp() (stillDelayed bool) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
+	r.mendStore()
 	_, _ = r.apply(r.throttle.due()) // save has logged the error, and the next turn retries.
 	r.throttle.forgetQuiet()
 	return len(r.throttle.delayed) > 0

@@ -70,6 +70,16 @@ func (c *Cache) Want(names []hostname.Name) {
 	}
 }
 
+// Assume gives a name that has no answer these sorted addresses, until it gets one.
+func (c *Cache) Assume(name hostname.Name, addresses []netip.Addr) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, answered := c.answers[name]; !answered {
+		c.answers[name] = Answer{Addresses: addresses}
+		signal(c.changed)
+	}
+}
+
 // SetResolver asks r about every name from now on, starting at once.
 func (c *Cache) SetResolver(r *Resolver) {
 	c.mu.Lock()

@@ -70,7 +70,8 @@ func (s *Store) entries(bucket []byte) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return verifyDated(s.fleet, all)
+	entries, err := verifyDated(s.fleet, all)
+	return entries, s.use(func() error { return err }) // which notes any damage
 }
 
 // A Batch gathers changes to save in one transaction. Its size is bounded by
