@@ -135,9 +135,15 @@ func (n *Node) Join(token string) Result {
 // Start runs the agent and waits until it answers.
 func (n *Node) Start(flags ...string) {
 	n.t.Helper()
+	n.Launch(flags...)
+	n.Agent.Await(func() error { return n.Run("status").Err() })
+}
+
+// Launch runs the agent, and does not wait for it.
+func (n *Node) Launch(flags ...string) {
+	n.t.Helper()
 	n.Agent = Start(n.t, "the agent on "+n.Name, n.Command(append([]string{"agent"}, flags...)...))
 	n.agents = append(n.agents, n.Agent)
-	n.Agent.Await(func() error { return n.Run("status").Err() })
 }
 
 // Logs returns all that the node's agents have printed, over every start.

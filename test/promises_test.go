@@ -1,0 +1,277 @@
+package test
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/trustctl/trustctl/internal/datadir"
+	"github.com/trustctl/trustctl/test/rig"
+)
+
+// checkPromises puts the six promises to a fleet that has been through a fault.
+// The signer and at least one more node must run, with the same known_hosts
+// settings. Nodes that the test removed are given, and must stay out. It uses only
+// files and commands, so the nodes may be in any network namespace.
+func checkPromises(t *testing.T, f *rig.Fleet, removed ...*rig.Node) {
+	t.Helper()
+	running := f.Running()
+	if len(running) < 2 || running[0] != f.Nodes[0] {
+		t.Fatal("the promises need the signer and one more node running")
+	}
+	signer, last := running[0], running[len(running)-1]
+	f.Converge()
+	awaitSameFiles(t, running)
+	stopWatching := watchFiles(t, running...)
+
+	// 2 and 3: without the signer a change spreads, and the signer keeps its lines.
+	signer.Stop()
+	last.ReplaceHostKey()
+	f.Converge()
+	for _, n := range running[1:] {
+		must(t, n.Lists(signer.Name, signer.HostKeys()...))
+	}
+	signer.Start()
+	f.Converge()
+
+	// 1: a good token does not get a taken name.
+	impostor, _ := joinBeside(t, last, last.Name, signer.Token("*"))
+	impostor.Fails(1, "already admitted")
+
+	// 5: a node that slept through a removal does not bring the removed one back.
+	visitor := fmt.Sprintf("visitor-%d.%s", time.Now().UnixNano(), rig.Domain)
+	joined, visitorKey := joinBeside(t, last, visitor, signer.Token(visitor))
+	joined.OK()
+	for _, n := range running {
+		n.WaitToList(visitor, visitorKey)
+	}
+	last.Stop()
+	signer.Run("node", "remove", visitor).OK()
+	last.Start()
+	for _, n := range running {
+		n.WaitToList(visitor)
+		for _, gone := range removed {
+			must(t, n.Lists(gone.Name))
+		}
+	}
+	awaitSameFiles(t, running)
+
+	stopWatching() // 4
+	for _, n := range running {
+		must(t, keysUnderOwnNames(n.KnownHosts(), f.Nodes)) // 1
+	}
+	must(t, keysStayHome(t, f.Nodes)) // 6
+}
+
+// joinBeside joins from host's network, with a data_dir and a host key of its own.
+func joinBeside(t *testing.T, host *rig.Node, name, token string) (rig.Result, rig.Key) {
+	t.Helper()
+	dir := rig.Dir(t)
+	key := rig.NewKey(t, "ed25519", filepath.Join(dir, "key"))
+	rig.WriteFile(t, filepath.Join(dir, "config.yaml"), fmt.Sprintf(
+		"data_dir: %[1]s/data\nnode: {name: %[2]s}\nnetwork: {bind: %[3]q, gossip_port: 17970, api_port: 17971}\n"+
+			"ssh: {host_keys: [%[1]s/key], ports: [%[4]d]}\nknown_hosts: {path: %[1]s/known_hosts}\n",
+		dir, name, host.Addr, rig.SSHPort))
+	cmd := host.Command("join", "--token-file", "-")
+	cmd.Env = append(cmd.Env, "TRUSTCTL_CONFIG="+filepath.Join(dir, "config.yaml"))
+	cmd.Stdin = strings.NewReader(token + "\n")
+	return rig.Run(t, cmd), key
+}
+
+// awaitSameFiles waits until all have one file, with every address in it.
+func awaitSameFiles(t *testing.T, nodes []*rig.Node) {
+	t.Helper()
+	rig.Eventually(t, func() error {
+		want := nodes[0].KnownHosts()
+		for _, n := range nodes {
+			if err := nodes[0].Lists(n.Addr.String(), n.HostKeys()...); err != nil {
+				return err
+			}
+			if got := n.KnownHosts(); got != want {
+				return fmt.Errorf("%s has\n%s\nand %s has\n%s", n.Name, got, nodes[0].Name, want)
+			}
+		}
+		return nil
+	})
+}
+
+// watchFiles reads each node's known_hosts over and over, until stop is called.
+// The test fails if one is ever missing, partial, or without a name it has now.
+func watchFiles(t *testing.T, nodes ...*rig.Node) (stop func()) {
+	t.Helper()
+	done := make(chan struct{})
+	var watching sync.WaitGroup
+	for _, n := range nodes {
+		before := n.KnownHosts()
+		watching.Go(func() {
+			for ended := false; !ended; {
+				select {
+				case <-done:
+					ended = true
+				case <-time.After(3 * time.Millisecond):
+				}
+				now, err := os.ReadFile(n.KnownHostsPath)
+				if err == nil && string(now) != before {
+					err = wholeAndNoPoorer(before, string(now))
+				}
+				if err != nil {
+					t.Errorf("known_hosts on %s: %v\n%s", n.Name, err, now)
+					return
+				}
+			}
+		})
+	}
+	stop = sync.OnceFunc(func() { close(done); watching.Wait() })
+	t.Cleanup(stop)
+	return stop
+}
+
+func wholeAndNoPoorer(before, now string) error {
+	lastLine := before[strings.LastIndex(strings.TrimSpace(before), "\n")+1:]
+	if !strings.HasSuffix(now, lastLine) {
+		return fmt.Errorf("it does not end with %q", lastLine)
+	}
+	had, errBefore := keysByName(before)
+	has, errNow := keysByName(now)
+	if err := errors.Join(errBefore, errNow); err != nil {
+		return err
+	}
+	for name := range had {
+		if has[name] == nil {
+			return fmt.Errorf("it has lost %s", name)
+		}
+	}
+	return nil
+}
+
+func keysByName(knownHosts string) (map[string][]rig.Key, error) {
+	keys := map[string][]rig.Key{}
+	for line := range strings.Lines(withoutComments(knownHosts)) {
+		marker, names, key, _, _, err := ssh.ParseKnownHosts([]byte(line))
+		if err != nil {
+			return nil, fmt.Errorf("%q: %w", line, err)
+		}
+		for _, name := range names {
+			keys[marker+name] = append(keys[marker+name], rig.Key(bytes.TrimSpace(ssh.MarshalAuthorizedKey(key))))
+		}
+	}
+	return keys, nil
+}
+
+// keysUnderOwnNames refuses a pattern, and one node's key under another's name or address.
+func keysUnderOwnNames(knownHosts string, nodes []*rig.Node) error {
+	keys, err := keysByName(knownHosts)
+	for pattern, listed := range keys {
+		if !strings.HasPrefix(pattern, "revoked") && strings.ContainsAny(pattern, "*?") {
+			return fmt.Errorf("the pattern %s is trusted", pattern)
+		}
+		name, _, _ := strings.Cut(strings.TrimPrefix(pattern, "["), "]")
+		named := slices.IndexFunc(nodes, func(n *rig.Node) bool { return n.Name == name || n.Addr.String() == name })
+		for _, other := range nodes {
+			if named < 0 || other.Name == nodes[named].Name {
+				continue
+			}
+			if slices.ContainsFunc(other.HostKeys(), func(key rig.Key) bool { return slices.Contains(listed, key) }) {
+				return fmt.Errorf("a key of %s is listed for %s", other.Name, name)
+			}
+		}
+	}
+	return err
+}
+
+// keysStayHome looks for each node's private keys in every log, store and
+// known_hosts, and anywhere in the data_dir of another node.
+func keysStayHome(t *testing.T, nodes []*rig.Node) error {
+	for _, holder := range nodes {
+		places := map[string][]byte{"the log of " + holder.Name: []byte(holder.Logs())}
+		places[holder.KnownHostsPath], _ = os.ReadFile(holder.KnownHostsPath) // a node that never ran has none
+		err := filepath.WalkDir(holder.DataDir, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Type().IsRegular() {
+				places[path], err = os.ReadFile(path)
+			}
+			if errors.Is(err, fs.ErrNotExist) {
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for _, owner := range nodes {
+			for path, forms := range privateKeysOf(t, owner) {
+				for place, content := range places {
+					// A clone of a node is that node.
+					atHome := holder.Name == owner.Name && filepath.Base(place) == filepath.Base(path)
+					if !atHome && slices.ContainsFunc(forms, func(form []byte) bool { return bytes.Contains(content, form) }) {
+						return fmt.Errorf("%s is in %s", path, place)
+					}
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// privateKeysOf returns, by file, the forms in which a node's Ed25519 keys could leak.
+func privateKeysOf(t *testing.T, n *rig.Node) map[string][][]byte {
+	dir, forms := datadir.Dir(n.DataDir), map[string][][]byte{}
+	for _, path := range []string{dir.NodeKey(), dir.RootKey(), n.HostKeyPath("ed25519")} {
+		text, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		key, err := ssh.ParseRawPrivateKey(text)
+		must(t, err)
+		if pointer, ok := key.(*ed25519.PrivateKey); ok {
+			key = *pointer
+		}
+		seed := key.(ed25519.PrivateKey).Seed()
+		forms[path] = [][]byte{seed, hex.AppendEncode(nil, seed), bytes.TrimSpace(text)}
+		// Base64 gives other text at each of three offsets.
+		for offset := range 3 {
+			forms[path] = append(forms[path], base64.StdEncoding.AppendEncode(nil, seed[offset:offset+30]))
+		}
+	}
+	return forms
+}
+
+func TestBrokenPromisesAreNoticed(t *testing.T) {
+	t.Parallel()
+	f := rig.NewFleet(t)
+	signer, web := f.Node("signer"), f.Node("web")
+	f.Start()
+	checkPromises(t, f)
+
+	good, webKey := web.KnownHosts(), string(web.HostKeys()[0])
+	broken := map[string]error{
+		"an empty file":   wholeAndNoPoorer(good, ""),
+		"a partial file":  wholeAndNoPoorer(good, good[:len(good)-5]),
+		"a partial key":   wholeAndNoPoorer(good, strings.ReplaceAll(good, webKey, webKey[:40])),
+		"a lost node":     wholeAndNoPoorer(good, strings.Join(linesWithout(good, signer.Name), "")),
+		"a lost address":  wholeAndNoPoorer(good, strings.ReplaceAll(good, web.Addr.String(), "192.0.2.1")),
+		"a misplaced key": keysUnderOwnNames(good+signer.Name+" "+webKey+"\n", f.Nodes),
+		"a pattern":       keysUnderOwnNames(good+"*.test "+webKey+"\n", f.Nodes),
+	}
+	for _, path := range []string{datadir.Dir(web.DataDir).NodeKey(), web.HostKeyPath("ed25519")} {
+		rig.WriteFile(t, filepath.Join(signer.DataDir, "leak"), rig.ReadFile(t, path))
+		broken["a copy of "+path] = keysStayHome(t, f.Nodes)
+	}
+	for what, err := range broken {
+		if err == nil {
+			t.Errorf("%s goes unnoticed", what)
+		}
+	}
+}
