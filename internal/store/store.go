@@ -151,25 +151,25 @@ func (s *Store) Close() error {
 }
 
 func (s *Store) view(read func(*bbolt.Tx) error) error {
-	defer s.releasePages()
-	return s.use(func() error { return s.db.View(read) })
+	return s.use(func() error { return s.releasePages(s.db.View(read)) })
 }
 
 func (s *Store) update(write func(*bbolt.Tx) error) error {
-	defer s.releasePages()
-	return s.use(func() error { return s.db.Update(write) })
+	return s.use(func() error { return s.releasePages(s.db.Update(write)) })
 }
 
-// releasePages takes the file's pages out of this process's resident memory,
-// where they would be a second copy of the set. The kernel still caches them.
-func (s *Store) releasePages() {
-	// The transaction keeps the mapping in place, and a damaged size cannot reach
-	// past it. A failure costs only memory.
-	_ = surviveDamage(func() error {
-		return s.db.View(func(tx *bbolt.Tx) error {
-			_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, s.db.Info().Data, uintptr(min(tx.Size(), mappingSize)), syscall.MADV_DONTNEED)
-			return nil
-		})
+// releasePages follows a transaction that ended with err. It takes the file's
+// pages out of this process's resident memory, where they would be a second copy
+// of the set. The kernel still caches them.
+func (s *Store) releasePages(err error) error {
+	if err != nil {
+		return err
+	}
+	return s.db.View(func(tx *bbolt.Tx) error {
+		// A damaged size must not reach past the mapping. A failure costs only memory.
+		size := min(max(tx.Size(), 0), mappingSize)
+		_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, s.db.Info().Data, uintptr(size), syscall.MADV_DONTNEED)
+		return nil
 	})
 }
 
