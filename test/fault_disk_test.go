@@ -107,7 +107,7 @@ func TestFaultFullAndReadOnlyDisks(t *testing.T) {
 }
 
 // overwriteStore puts noise over a store from an offset on, in place.
-func overwriteStore(t *testing.T, n *rig.Node, from int64) {
+func overwriteStore(n *rig.Node, from int64) {
 	file := sure(os.OpenFile(datadir.Dir(n.DataDir).Store(), os.O_WRONLY, 0))
 	defer file.Close()
 	noise := make([]byte, sure(file.Stat()).Size()-from)
@@ -166,10 +166,10 @@ func TestFaultDamagedStore(t *testing.T) {
 	}
 	recovers("cut short", func() { must(t, os.Truncate(datadir.Dir(signer.DataDir).Store(), pastMeta)) })
 	for _, from := range []int64{0, pastMeta} {
-		recovers(fmt.Sprint("noise at start, from byte ", from), func() { overwriteStore(t, signer, from) })
+		recovers(fmt.Sprint("noise at start, from byte ", from), func() { overwriteStore(signer, from) })
 		recovers(fmt.Sprint("noise while running, from byte ", from), func() {
 			signer.Start()
-			overwriteStore(t, signer, from)
+			overwriteStore(signer, from)
 		})
 	}
 	signer.Start()
