@@ -37,12 +37,12 @@ func Loss(random *rand.Rand, percent int) Drop {
 // Drop replaces, in one step, what the host loses. With no drops it is healed.
 func (h *Host) Drop(drops ...Drop) {
 	h.t.Helper()
-	rules := "add table inet faults\ndelete table inet faults\ntable inet faults {\nchain input {\ntype filter hook input priority 0\n"
+	rules := []string{"add table inet faults", "add chain inet faults input { type filter hook input priority 0; }", "flush table inet faults"}
 	for _, drop := range drops {
-		rules += fmt.Sprintf("iifname eth0 %s counter drop\n", drop)
+		rules = append(rules, fmt.Sprintf("add rule inet faults input iifname eth0 %s counter drop", drop))
 	}
 	cmd := h.Command("nft", "-f", "-")
-	cmd.Stdin = strings.NewReader(rules + "}\n}\n")
+	cmd.Stdin = strings.NewReader(strings.Join(rules, "\n") + "\n")
 	Run(h.t, cmd).OK()
 }
 
