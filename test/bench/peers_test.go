@@ -46,6 +46,8 @@ func startPeers(b *testing.B, size int, flags ...string) *peerFleet {
 		noError(b, err)
 		fleet.inputs = append(fleet.inputs, input)
 		processes = append(processes, rig.Start(b, "the peer "+name, cmd))
+		// Joins all at once can swamp a small machine into suspecting everyone.
+		processes[i].WaitForLog("joined\n")
 	}
 	for _, p := range processes {
 		p.WaitForLog("ready\n")

@@ -1,7 +1,7 @@
 // Peer is one member of a baseline fleet for the benchmarks: Serf, or bare
 // memberlist. It knows nothing of trustctl.
 //
-// It prints "ready" once it sees the whole fleet. As Serf, it then sends each
+// It prints "joined", and "ready" once it sees the whole fleet. As Serf, it then sends each
 // line of standard input as a user event, and writes each user event that it
 // receives to descriptor 3.
 package main
@@ -77,13 +77,19 @@ func runSerf(config *serf.Config) {
 	}
 }
 
-// gather asks the seed until all members are known, since gossip alone can
-// leave one out for minutes.
+// gather joins the seed, and again whenever the list stops growing short of the
+// whole fleet, since gossip alone can leave a member out for minutes.
 func gather(list *memberlist.Memberlist) {
-	for ; list.NumMembers() < *size; time.Sleep(time.Second) {
-		if _, err := list.Join([]string{*seed}); err != nil {
-			log.Print(err)
+	_, err := list.Join([]string{*seed})
+	check(err)
+	fmt.Println("joined")
+	for before := 0; list.NumMembers() < *size; time.Sleep(2 * time.Second) {
+		if list.NumMembers() <= before {
+			if _, err := list.Join([]string{*seed}); err != nil {
+				log.Print(err)
+			}
 		}
+		before = list.NumMembers()
 	}
 }
 
