@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type keeper struct {
 	content []byte
 	fault   error
 
+	// stamp is that of the last write, of this content.
+	stamp install.Stamp
 	pause time.Duration
 	retry backoff
 }
@@ -81,7 +84,11 @@ func (m *member) keep(ctx context.Context, f file) {
 
 func (k *keeper) refresh() {
 	if k.moment = k.replica.Now(); k.moment.Complete {
-		k.content, k.fault = k.render(k.moment.View)
+		content, fault := k.render(k.moment.View)
+		if fault != nil || !bytes.Equal(content, k.content) {
+			k.stamp = install.Stamp{}
+		}
+		k.content, k.fault = content, fault
 	}
 }
 
@@ -96,9 +103,15 @@ func (k *keeper) rest(ctx context.Context, took time.Duration) {
 
 func (k *keeper) write(ctx context.Context) (changed, ok bool) {
 	path, err := k.target.Path, k.fault
+	// The watcher reports the keeper's own write, which need not be read back. The
+	// stamp serves once, so that the next rescan does compare the bytes.
+	stamp := k.stamp
+	if k.stamp = (install.Stamp{}); stamp.Matches(path) {
+		return false, true
+	}
 	if err == nil {
 		// A reload or a shutdown lets on_change finish: it would not be run again.
-		changed, err = install.Update(context.WithoutCancel(ctx), k.target, k.edit)
+		changed, err = k.stamp.Update(context.WithoutCancel(ctx), k.target, k.edit)
 	}
 	if changed {
 		k.log.Info("file updated", "path", path)

@@ -50,7 +50,7 @@ const (
 	hintFanout      = 4 // besides the next member in the ring
 	announceRate    = 50
 	maxQueuedHints  = 32
-	hintRetransmits = 3 // times the digits in the number of members
+	hintRetransmits = 1 // times the digits in the number of members
 	maxWaitingHints = 256
 	hintMergeRate   = 200
 	maxFetchers     = 16

@@ -50,6 +50,7 @@ or $TRUSTCTL_TOKEN. SIGHUP reloads the settings; SIGTERM leaves cleanly.`,
 				return err
 			}
 			limitHeadroom()
+			slackenTimers()
 			return agent.Run(ctx, settings, options...)
 		},
 	}

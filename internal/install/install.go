@@ -36,21 +36,23 @@ func Write(ctx context.Context, t Target, content []byte) (changed bool, err err
 // Update is like Write, but takes the content from edit, which receives the
 // present bytes, or nil if there is no file, and must not modify them.
 func Update(ctx context.Context, t Target, edit func(existing []byte) ([]byte, error)) (changed bool, err error) {
-	changed, err = update(ctx, t, edit)
-	if err == nil {
-		return changed, nil
-	}
+	return new(Stamp).Update(ctx, t, edit)
+}
+
+func explain(t Target, err error) error {
 	switch {
+	case err == nil:
+		return nil
 	case hint.Of(err) != "":
 	case errors.Is(err, fs.ErrPermission):
 		err = hint.With(err, "run as root, or choose a path and an owner that this user may write")
 	case errors.Is(err, syscall.EBUSY):
 		err = hint.With(err, "a file that is a mount point cannot be replaced; mount its folder instead")
 	}
-	return changed, fmt.Errorf("%s: %w", t.Path, err)
+	return fmt.Errorf("%s: %w", t.Path, err)
 }
 
-func update(ctx context.Context, t Target, edit func([]byte) ([]byte, error)) (bool, error) {
+func update(ctx context.Context, t Target, edit func([]byte) ([]byte, error), stamp *Stamp) (bool, error) {
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
@@ -84,7 +86,7 @@ func update(ctx context.Context, t Target, edit func([]byte) ([]byte, error)) (b
 	if sameBytes && want == have {
 		return false, nil
 	}
-	if err := replace(path, content, want); err != nil {
+	if err := stamp.replace(path, content, want); err != nil {
 		return false, err
 	}
 	// The new file is visible even if the sync fails, and no later call would

@@ -10,7 +10,11 @@ import (
 	"syscall"
 )
 
-func replace(path string, content []byte, want access) (err error) {
+func replace(path string, content []byte, want access) error {
+	return new(Stamp).replace(path, content, want)
+}
+
+func (s *Stamp) replace(path string, content []byte, want access) (err error) {
 	if err := makeFolder(filepath.Dir(path)); err != nil {
 		return err
 	}
@@ -31,6 +35,10 @@ func replace(path string, content []byte, want access) (err error) {
 		return err
 	}
 	if err := temp.Sync(); err != nil {
+		return err
+	}
+	// Before the rename, after which others may write.
+	if s.info, err = temp.Stat(); err != nil {
 		return err
 	}
 	return os.Rename(temp.Name(), path)

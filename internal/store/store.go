@@ -25,7 +25,9 @@ const (
 	// Each time bbolt outgrows its mapping, it copies all that the transaction
 	// holds. This is address space only: the file grows by growthStep.
 	mappingSize = 64 << 20
-	growthStep  = 32 << 10
+	// A smaller file costs less memory than faulting it back in costs time.
+	worthReleasing = 2 << 20
+	growthStep     = 32 << 10
 )
 
 var (
@@ -168,7 +170,9 @@ func (s *Store) releasePages(err error) error {
 	return s.db.View(func(tx *bbolt.Tx) error {
 		// A damaged size must not reach past the mapping. A failure costs only memory.
 		size := min(max(tx.Size(), 0), mappingSize)
-		_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, s.db.Info().Data, uintptr(size), syscall.MADV_DONTNEED)
+		if tx.Size() > worthReleasing {
+			_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, s.db.Info().Data, uintptr(size), syscall.MADV_DONTNEED)
+		}
 		return nil
 	})
 }
