@@ -64,8 +64,12 @@ func (id FleetID) FirstRecord(node ed25519.PrivateKey, record *Record, now time.
 }
 
 func (s *Set) nextGeneration(slot Slot, body Body) uint64 {
+	rivals := slices.Values(s.about[slot.Subject.Node])
+	if slot.Kind == KindAdmission || slot.Kind == KindGrant {
+		rivals = s.All() // Only these contest what other nodes hold.
+	}
 	var highest uint64
-	for other := range s.All() {
+	for other := range rivals {
 		if other.slot.Kind == slot.Kind && (other.slot.Subject == slot.Subject || contest(body, other.body)) {
 			highest = max(highest, other.generation)
 		}

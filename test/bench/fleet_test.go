@@ -40,13 +40,13 @@ func startAgents(b *testing.B, size int) *rig.Fleet {
 	for _, n := range others {
 		n.Start()
 	}
-	awaitFiles(b, f)
+	awaitFiles(f)
 	return f
 }
 
 // awaitFiles waits until the first node's file is right and all others equal
 // it. That reads each file once, where Converge reads it for every peer.
-func awaitFiles(b *testing.B, f *rig.Fleet) {
+func awaitFiles(f *rig.Fleet) {
 	first := f.Nodes[0]
 	for _, peer := range f.Nodes {
 		keys := peer.HostKeys()

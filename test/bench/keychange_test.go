@@ -104,7 +104,7 @@ func spreadKeys(b *testing.B, size int) spread {
 		}
 	}
 	cpu = agentsCPU(f) - cpu
-	awaitFiles(b, f)
+	awaitFiles(f)
 
 	var megabytes []float64
 	for _, n := range f.Nodes {
