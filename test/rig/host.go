@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// A Host has a network and mounts of its own, and shares the rest with the test.
+// A Host has a network, mounts and a name of its own, and shares the rest with the test.
 // Its commands run as root, if need be that of a user namespace.
 type Host struct {
 	Addr netip.Addr
@@ -23,7 +23,7 @@ type Host struct {
 // newHost makes namespaces inside those of parent, which may be nil.
 func newHost(t testing.TB, parent *Host) *Host {
 	t.Helper()
-	args := []string{"--net", "--mount", "sh", "-c", "echo unshared && exec sleep infinity"}
+	args := []string{"--net", "--mount", "--uts", "sh", "-c", "echo unshared && exec sleep infinity"}
 	if parent == nil && os.Getuid() != 0 {
 		args = append([]string{"--map-root-user"}, args...)
 	}
@@ -52,7 +52,7 @@ func (h *Host) Enter(cmd *exec.Cmd) *exec.Cmd {
 	if !h.holder.Running() {
 		h.t.Fatal("the host's namespaces are gone")
 	}
-	args := []string{"--target", h.pid(), "--net", "--mount"}
+	args := []string{"--target", h.pid(), "--net", "--mount", "--uts"}
 	if os.Getuid() != 0 {
 		args = append(args, "--user", "--preserve-credentials")
 	}
