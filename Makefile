@@ -19,7 +19,7 @@ BENCHFLAGS ?=
 # Key changes at each of three fleet sizes.
 TRIALS ?= 67
 
-.PHONY: build test soak lint bench programs
+.PHONY: docs build test soak lint bench programs
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/trustctl ./cmd/trustctl
@@ -31,6 +31,9 @@ test: programs
 # The long forms of the fault tests, one at a time because some are timed.
 soak: programs
 	TRUSTCTL_SOAK=1 go test -run '^TestFault' -count 1 -parallel 1 -timeout 2h -v ./...
+
+docs:
+	go run ./internal/cli/generate -reference docs/commands.md
 
 lint: .tools/golangci-lint
 	.tools/golangci-lint run ./...

@@ -86,13 +86,11 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 }
 
 func (a *app) root() *cobra.Command {
-	root := group("trustctl", "Keep a fleet's SSH known_hosts and CA bundles right",
-		a.initCommand(), a.tokenCommand(), a.joinCommand(), a.agentCommand(),
-		a.statusCommand(), a.doctorCommand(), a.nodesCommand(), a.certsCommand(), a.renderCommand(),
-		a.explainCommand(), a.hostkeyCommand(),
-		a.nodeCommand(), a.keyCommand(), a.caCommand(), a.signerCommand(), a.backupCommand(), a.restoreCommand(),
-		a.exportCommand(), a.importCommand(), a.demoCommand(),
-	)
+	root := group("trustctl", "Keep a fleet's SSH known_hosts and CA bundles right")
+	addTask(root, "Start a fleet", a.demoCommand(), a.initCommand(), a.tokenCommand(), a.joinCommand(), a.agentCommand(), a.importCommand())
+	addTask(root, "See how it is", a.statusCommand(), a.nodesCommand(), a.certsCommand(), a.doctorCommand(), a.explainCommand())
+	addTask(root, "Change whom it trusts", a.nodeCommand(), a.hostkeyCommand(), a.keyCommand(), a.caCommand(), a.signerCommand())
+	addTask(root, "Write files and backups", a.renderCommand(), a.exportCommand(), a.backupCommand(), a.restoreCommand())
 	root.Version = versionText()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetVersionTemplate("trustctl {{.Version}}\n")
@@ -108,6 +106,7 @@ func (a *app) root() *cobra.Command {
 		a.started = true
 		return nil
 	}
+	describeRoot(root)
 	return root
 }
 
@@ -115,7 +114,7 @@ func (a *app) root() *cobra.Command {
 // mistyped subcommand with help and exit status 0.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	parent := &cobra.Command{
-		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		Use: name, Short: short, Example: firstExamples(commands), Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return command.Help()
