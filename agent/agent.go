@@ -6,12 +6,18 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"os"
+	"sync"
 	"time"
 
 	"github.com/trustctl/trustctl/config"
+	"github.com/trustctl/trustctl/internal/control"
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/enrol"
+	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/rpc"
 	"github.com/trustctl/trustctl/internal/token"
 	"github.com/trustctl/trustctl/internal/trust"
 )
@@ -22,7 +28,15 @@ type Option func(*options)
 type options struct {
 	log    *slog.Logger
 	tokens func() (source, text string, err error)
-	reload <-chan *config.Config
+
+	reloads <-chan os.Signal
+	load    func() (*config.Config, error)
+
+	wait       bool
+	tokenFiles []string
+
+	underSystemd bool
+	systemd      *notifier
 }
 
 // WithLogger sends the agent's log to log, and not to slog's default.
@@ -35,9 +49,22 @@ func WithTokens(read func() (source, text string, err error)) Option {
 	return func(o *options) { o.tokens = read }
 }
 
-// WithReload makes the agent take up each valid config that arrives on reload.
-// Changes to data_dir and network wait for a restart.
-func WithReload(reload <-chan *config.Config) Option { return func(o *options) { o.reload = reload } }
+// WithReload makes the agent call load at each signal, and take up the settings if
+// they are valid. A member's changes to data_dir and network wait for a restart.
+func WithReload(signals <-chan os.Signal, load func() (*config.Config, error)) Option {
+	return func(o *options) { o.reloads, o.load = signals, load }
+}
+
+// WithWait makes an agent whose node is in no fleet wait until it is in one. Tokens
+// that are missing or refused then do not end it, and it reads them again whenever
+// one of tokenFiles changes.
+func WithWait(tokenFiles ...string) Option {
+	return func(o *options) { o.wait, o.tokenFiles = true, tokenFiles }
+}
+
+// WithSystemd makes the agent report to systemd and feed its watchdog, if the
+// environment asks for that. Run then removes those variables from the environment.
+func WithSystemd() Option { return func(o *options) { o.underSystemd = true } }
 
 // Run runs the agent until ctx ends, and then returns nil. The caller must not
 // change settings afterwards.
@@ -49,33 +76,89 @@ func Run(ctx context.Context, settings *config.Config, with ...Option) error {
 	if err := settings.Validate(); err != nil {
 		return err
 	}
+	opts.systemd = &notifier{log: opts.log}
+	if opts.underSystemd {
+		if err := opts.systemd.takeEnvironment(); err != nil {
+			return err
+		}
+	}
+	var notifying sync.WaitGroup
+	defer notifying.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	notifying.Go(func() { opts.systemd.run(ctx) })
+	for {
+		var err error
+		if settings, err = runIn(ctx, settings, opts); ctx.Err() != nil {
+			return nil
+		} else if !errors.Is(err, errNewDataDir) {
+			return err
+		}
+	}
+}
+
+// runIn runs the agent in one data_dir, and returns the settings for the next.
+func runIn(ctx context.Context, settings *config.Config, opts options) (*config.Config, error) {
 	dir := datadir.Dir(settings.DataDir)
 	lock, err := dir.LockAgent()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer lock.Close()
+	// A waiting agent leaves the lock to restore, and shows only by its socket.
+	if _, err := control.Call(ctx, dir, control.GetStatus, rpc.None{}); rpc.IsFinal(err) {
+		return nil, hint.With(fmt.Errorf("another agent is already waiting on %s", dir),
+			`enrol this node with "trustctl init" or "trustctl join", and that agent will run`)
+	}
+	_, err = dir.Identity()
+	inNoFleet := errors.Is(err, datadir.ErrNoFleet)
+	if inNoFleet && !opts.wait && opts.tokens != nil {
+		err = join(ctx, settings, opts)
+	}
+	waits := inNoFleet && opts.wait
+	if err != nil && !waits {
+		return nil, err
+	}
 
+	v := &vigil{options: opts, dir: dir, report: newReport(opts.log)}
+	calls, shut, err := openSocket(ctx, dir, v.refusal)
+	if err != nil {
+		return nil, err
+	}
+	shut = sync.OnceFunc(shut)
+	defer shut()
+	if waits {
+		lock.Close()
+		if settings, err = v.keep(ctx, settings); err != nil {
+			return settings, err
+		}
+		again, err := relock(ctx, dir)
+		if err != nil {
+			return nil, err
+		}
+		// The socket goes first, as the next agent may replace it once it has the lock.
+		defer func() { shut(); again.Close() }()
+	}
 	identity, err := dir.Identity()
-	if errors.Is(err, datadir.ErrNoFleet) && opts.tokens != nil {
-		if err := provideLists(ctx, settings, new(trust.View)); err != nil {
-			opts.log.Warn("cannot write a revocation list", "error", err)
-		}
-		if err = join(ctx, settings, opts); err == nil {
-			identity, err = dir.Identity()
-		}
+	if err != nil {
+		return nil, err
 	}
+	return nil, runMember(ctx, identity, settings, calls, opts)
+}
+
+func (o options) joinOnce(ctx context.Context, settings *config.Config, tokens []token.Token) error {
+	result, err := enrol.Join(ctx, settings, tokens)
 	if err == nil {
-		err = runMember(ctx, identity, settings, opts)
-	}
-	if ctx.Err() != nil {
-		return nil
+		o.log.Info("joined the fleet", "fleet", result.Fleet.String(), "name", result.Name)
 	}
 	return err
 }
 
 // join keeps trying while the signer cannot be reached, as at a first boot.
 func join(ctx context.Context, settings *config.Config, opts options) error {
+	if err := provideLists(ctx, settings, new(trust.View)); err != nil {
+		opts.log.Warn("cannot write a revocation list", "error", err)
+	}
 	source, text, err := opts.tokens()
 	if err != nil {
 		return err
@@ -85,10 +168,7 @@ func join(ctx context.Context, settings *config.Config, opts options) error {
 		return err
 	}
 	for retry := (backoff{first: time.Second, longest: time.Minute}); ; {
-		result, err := enrol.Join(ctx, settings, tokens)
-		if err == nil {
-			opts.log.Info("joined the fleet", "fleet", result.Fleet.String(), "name", result.Name)
-		}
+		err := opts.joinOnce(ctx, settings, tokens)
 		if !errors.Is(err, enrol.ErrUnreachable) {
 			return err
 		}

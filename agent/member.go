@@ -15,7 +15,6 @@ import (
 	"github.com/trustctl/trustctl/config"
 	"github.com/trustctl/trustctl/gossip"
 	"github.com/trustctl/trustctl/internal/api"
-	"github.com/trustctl/trustctl/internal/control"
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/issuer"
@@ -54,7 +53,7 @@ type member struct {
 	caughtUp chan struct{}
 }
 
-func runMember(ctx context.Context, identity *datadir.Identity, settings *config.Config, opts options) (err error) {
+func runMember(ctx context.Context, identity *datadir.Identity, settings *config.Config, calls *socket, opts options) (err error) {
 	dir := datadir.Dir(settings.DataDir)
 	statements, err := replica.Open(dir, identity, opts.log)
 	if err != nil {
@@ -67,7 +66,7 @@ func runMember(ctx context.Context, identity *datadir.Identity, settings *config
 			report: newReport(opts.log), evidence: newEvidence(), resurvey: newSignal(), caughtUp: make(chan struct{}),
 		}
 		m.hostKeys = newKeyRotator(m, settings)
-		if settings, err = m.run(ctx, settings, opts.reload); !errors.Is(err, errMoved) {
+		if settings, err = m.run(ctx, settings, calls, opts); !errors.Is(err, errMoved) {
 			return err
 		}
 		opts.log.Info("this node's address has changed; starting again from the new one")
@@ -75,7 +74,7 @@ func runMember(ctx context.Context, identity *datadir.Identity, settings *config
 }
 
 // run returns the settings that were last in force.
-func (m *member) run(ctx context.Context, settings *config.Config, reload <-chan *config.Config) (*config.Config, error) {
+func (m *member) run(ctx context.Context, settings *config.Config, calls *socket, opts options) (*config.Config, error) {
 	var err error
 	m.advertise = local.Advertise(m.network, m.seeds())
 	if m.endpoint, err = api.NewEndpoint(m.identity.Key, m.network.Bind); err != nil {
@@ -94,11 +93,6 @@ func (m *member) run(ctx context.Context, settings *config.Config, reload <-chan
 		return settings, hint.With(fmt.Errorf("cannot open the TLS port: %w", err), "check network.bind and network.api_port")
 	}
 	defer port.Close()
-	socket, err := control.Listen(m.dir)
-	if err != nil {
-		return settings, err
-	}
-	defer socket.Close()
 	if m.gossip, err = m.newGossip(); err != nil {
 		return settings, hint.With(fmt.Errorf("cannot open the gossip port: %w", err), "check network.bind and network.gossip_port")
 	}
@@ -112,7 +106,7 @@ func (m *member) run(ctx context.Context, settings *config.Config, reload <-chan
 	defer stop(nil)
 	running.Go(func() { stop(m.gossip.Run(ctx)) })
 	running.Go(func() { m.server().Serve(ctx, port) })
-	running.Go(func() { control.Serve(ctx, socket, m.controlCalls()) })
+	running.Go(func() { calls.serve(ctx, m.controlCalls()) })
 	running.Go(func() { m.replica.Run(ctx) })
 	running.Go(func() { m.dns.run(ctx) })
 	running.Go(func() { m.followPeers(ctx) })
@@ -120,14 +114,15 @@ func (m *member) run(ctx context.Context, settings *config.Config, reload <-chan
 	running.Go(func() { m.noteCatchUp(ctx) })
 	running.Go(func() { m.dropEphemeral(ctx) })
 	running.Go(func() { stop(m.awaitMove(ctx)) })
+	opts.systemd.member.Store(m)
 	for ctx.Err() == nil {
-		settings = m.reconcile(ctx, settings, reload)
+		settings = m.reconcile(ctx, settings, opts)
 	}
 	return settings, context.Cause(ctx)
 }
 
 // reconcile runs the loops that depend on settings, and returns the next settings.
-func (m *member) reconcile(ctx context.Context, settings *config.Config, reload <-chan *config.Config) *config.Config {
+func (m *member) reconcile(ctx context.Context, settings *config.Config, opts options) *config.Config {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -150,15 +145,16 @@ func (m *member) reconcile(ctx context.Context, settings *config.Config, reload 
 		running.Go(func() { m.keep(ctx, file) })
 	}
 	for {
+		opts.systemd.ready(m.summary())
 		select {
 		case <-ctx.Done():
 			return settings
-		case next := <-reload:
-			if err := m.accept(next); err != nil {
-				m.log.Error("keeping the old settings", "error", err)
+		case <-opts.reloads:
+			next, err := opts.reload(m.accept)
+			if err != nil {
+				m.report.fail("reload", err)
 				continue
 			}
-			m.log.Info("settings reloaded")
 			kept := *next
 			kept.DataDir, kept.Network = settings.DataDir, settings.Network
 			return &kept
@@ -167,9 +163,6 @@ func (m *member) reconcile(ctx context.Context, settings *config.Config, reload 
 }
 
 func (m *member) accept(next *config.Config) error {
-	if err := next.Validate(); err != nil {
-		return err
-	}
 	if datadir.Dir(next.DataDir) != m.dir || !reflect.DeepEqual(next.Network, m.network) {
 		m.log.Warn("changes to data_dir and network take effect at the next restart")
 	}

@@ -50,6 +50,16 @@ func (m *member) status() control.Status {
 	return status
 }
 
+// summary is the status in one line.
+func (m *member) summary() string {
+	status := m.status()
+	summary := fmt.Sprintf("%d of %d members alive", status.Alive, status.Nodes)
+	if len(status.Problems) > 0 {
+		summary += `; needs attention: run "trustctl status"`
+	}
+	return summary
+}
+
 func (m *member) peerFault(now replica.Moment, peers gossip.Status, alive int) error {
 	const enrolAgain = "to enrol it again, stop the agent, delete data_dir, and join with a new token"
 	const openPorts = "check that other agents run, and that the gossip and TLS ports are open"
