@@ -6,7 +6,8 @@ LDFLAGS := -s -w -X github.com/trustctl/trustctl/internal/cli.version=$(VER
 
 # The real programs that judge the tests, as PROGRAM=DEBIAN-PACKAGE.
 PROGRAMS := sshd=openssh-server ssh=openssh-client ssh-keygen=openssh-client \
-	etcd=etcd-server etcdctl=etcd-client openssl=openssl nft=nftables ip=iproute2
+	etcd=etcd-server etcdctl=etcd-client openssl=openssl nft=nftables ip=iproute2 \
+	ansible-playbook=ansible-core cloud-init=cloud-init systemd-analyze=systemd
 
 # Those that Debian lacks, built at the versions in test/tools/go.mod.
 BUILT := .tools/bin/etcd-3.7 .tools/bin/etcdctl-3.7 .tools/bin/cfssl
