@@ -1,0 +1,5 @@
+# ansible-playbook -i INVENTORY site.yaml
+- name: Enrol hosts in a trustctl fleet
+  hosts: trustctl
+  become: true
+  roles: [trustctl]
