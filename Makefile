@@ -25,6 +25,9 @@ TRIALS ?= 67
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/trustctl ./cmd/trustctl
 
+package: .tools/nfpm
+	packaging/build '$(DIST)' '$(VERSION)' '$(PLATFORMS)' -ldflags '$(LDFLAGS)' $(PACKAGEFLAGS)
+
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
 test: programs
 	go test -parallel 6 ./...
@@ -45,7 +48,9 @@ bench: programs .tools/bin/gossip-peer
 	go test ./test/bench -run '^$$' -bench '$(BENCH)' -timeout 0 -benchtime 1x \
 		-trials $(TRIALS) -plot '$(CURDIR)/docs/spread.svg' $(BENCHFLAGS)
 
-programs: $(BUILT)
+# The test of `go install` has no network, and reads every go.mod from the cache.
+programs: $(BUILT) .tools/nfpm
+	@go mod graph >/dev/null
 	@test/tools/fetch-debian .tools $(PROGRAMS)
 
 .tools/bin/etcd-3.7: PACKAGE := go.etcd.io/etcd/server/v3
@@ -59,3 +64,7 @@ $(BUILT) .tools/bin/gossip-peer: test/tools/go.mod test/tools/go.sum
 
 .tools/golangci-lint: test/tools/lint/go.mod test/tools/lint/go.sum
 	go build -C test/tools/lint -o '$(CURDIR)/$@' github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+.tools/nfpm: test/tools/nfpm/go.mod test/tools/nfpm/go.sum
+	go build -C test/tools/nfpm -o '$(CURDIR)/$@' github.com/goreleaser/nfpm/v2/cmd/nfpm
+	@touch $@
