@@ -62,7 +62,7 @@ func (r *keyRotator) change(ctx context.Context, edit func(*rotation.HostKeys) e
 	if err := edit(state); err != nil {
 		return err
 	}
-	if err := hostkeys.Save(ctx, r.dir, state); err != nil {
+	if err := hostkeys.Save(r.dir, state); err != nil {
 		return err
 	}
 	if state.Phase != before {

@@ -94,13 +94,13 @@ func (r *fakeReplica) put(items ...[]byte) {
 type testNode struct {
 	*fakeReplica
 	peer    Peer
-	network Network
+	network socketOpener
 	start   func()
 	stop    func()
 }
 
 // newTestNode stands in for TLS by having each end of a stream state its ID.
-func newTestNode(t *testing.T, self Peer, network Network, seeds ...string) *testNode {
+func newTestNode(t *testing.T, self Peer, network socketOpener, seeds ...string) *testNode {
 	t.Helper()
 	n := &testNode{
 		fakeReplica: &fakeReplica{items: map[string]bool{}, outcasts: map[PeerID]bool{}, complete: true},
@@ -112,7 +112,7 @@ func newTestNode(t *testing.T, self Peer, network Network, seeds ...string) *tes
 	var err error
 	n.node, err = New(Config{
 		Self: self, Bind: self.Gossip.Addr(), Key: testKey, Replica: n.fakeReplica,
-		Dial: n.dial, Seeds: seeds, Network: network,
+		Dial: n.dial, Seeds: seeds, network: network,
 	})
 	must(t, err)
 

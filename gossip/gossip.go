@@ -59,9 +59,9 @@ type Replica interface {
 	Complete() bool
 }
 
-// Network opens the sockets of the gossip port. Addresses are IP:PORT, with an
+// A socketOpener opens the sockets of the gossip port. Addresses are IP:PORT, with an
 // empty IP for all of them.
-type Network interface {
+type socketOpener interface {
 	ListenPacket(address string) (net.PacketConn, error)
 	Listen(address string) (net.Listener, error)
 	Dial(ctx context.Context, address string) (net.Conn, error)
@@ -82,8 +82,8 @@ type Config struct {
 	Dial func(ctx context.Context, address string) (net.Conn, PeerID, error)
 	// Seeds are the HOST:PORT of sync ports whose owners are not known.
 	Seeds []string
-	// Network is nil for real sockets.
-	Network Network
+	// network is nil for real sockets; tests give a simulated one.
+	network socketOpener
 	// Logger is nil for no log.
 	Logger *slog.Logger
 }

@@ -119,7 +119,7 @@ func New(config Config) (*Node, error) {
 	n.remembered.Store(&peerList{})
 
 	var err error
-	n.transport, err = listen(config.Network, config.Bind, self.Gossip, func() int64 {
+	n.transport, err = listen(config.network, config.Bind, self.Gossip, func() int64 {
 		return memberStreamBase + memberStreamPerPeer*int64(len(*n.remembered.Load()))
 	})
 	if err != nil {

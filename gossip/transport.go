@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
-// sockets is the real Network.
+// sockets is the real socketOpener.
 type sockets struct{ from netip.Addr }
 
 func (sockets) ListenPacket(address string) (net.PacketConn, error) {
@@ -32,10 +32,10 @@ func (s sockets) Dial(ctx context.Context, address string) (net.Conn, error) {
 	return dialer.DialContext(ctx, "tcp", address)
 }
 
-// transport runs memberlist over a Network. Unlike the stock one it bounds what
+// transport runs memberlist over a socketOpener. Unlike the stock one it bounds what
 // callers without the key can cost, and closes every stream when it shuts down.
 type transport struct {
-	network     Network
+	network     socketOpener
 	advertise   netip.AddrPort
 	udp         net.PacketConn
 	tcp         net.Listener
@@ -50,7 +50,7 @@ type transport struct {
 	accepted, dialed []*memberStream
 }
 
-func listen(network Network, bind netip.Addr, advertise netip.AddrPort, callerLimit func() int64) (*transport, error) {
+func listen(network socketOpener, bind netip.Addr, advertise netip.AddrPort, callerLimit func() int64) (*transport, error) {
 	if network == nil {
 		network = sockets{bind}
 	}

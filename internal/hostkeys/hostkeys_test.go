@@ -26,7 +26,7 @@ func TestStoredStateIsFrozen(t *testing.T) {
 	must(t, os.WriteFile(dir.Private(stateName), sample, 0o600))
 	state, err := Load(dir)
 	must(t, err)
-	must(t, Save(t.Context(), dir, state))
+	must(t, Save(dir, state))
 	if saved, _ := os.ReadFile(dir.Private(stateName)); string(saved) != string(sample) {
 		t.Errorf("saved as:\n%s", saved)
 	}

@@ -4,16 +4,12 @@
 package hostkeys
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/hint"
-	"github.com/trustctl/trustctl/internal/install"
 	"github.com/trustctl/trustctl/internal/rotation"
 )
 
@@ -30,28 +26,18 @@ type stateFile struct {
 // Load returns the latest rotation, or the zero one if there has been none.
 func Load(dir datadir.Dir) (*rotation.HostKeys, error) {
 	var file stateFile
-	data, err := os.ReadFile(dir.Private(stateName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return &file.HostKeys, nil
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &file)
-	}
-	if err == nil && (file.Version != stateVersion || !file.Phase.IsKnown()) {
-		err = fmt.Errorf("this trustctl does not know version %d with phase %q", file.Version, file.Phase)
-	}
-	if err != nil {
-		return nil, hint.With(fmt.Errorf("cannot read %s: %w", dir.Private(stateName), err),
-			"run the trustctl that wrote it; or reload sshd, so that it serves the keys in its files, and delete this file")
+	const mend = "reload sshd, so that it serves the keys in its files, and delete this file"
+	switch err := datadir.ReadJSON(dir.Private(stateName), stateVersion, &file, mend); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return nil, err
+	case !file.Phase.IsKnown():
+		return nil, hint.With(fmt.Errorf("%s has the unknown phase %q", dir.Private(stateName), file.Phase), "run the trustctl that wrote it; or "+mend)
 	}
 	return &file.HostKeys, nil
 }
 
-// Save stores a rotation, even while the agent is stopping.
-func Save(ctx context.Context, dir datadir.Dir, state *rotation.HostKeys) error {
-	data, err := json.MarshalIndent(stateFile{stateVersion, *state}, "", "  ")
-	if err == nil {
-		_, err = install.Write(context.WithoutCancel(ctx), install.Target{Path: dir.Private(stateName), Mode: 0o600}, append(data, '\n'))
-	}
-	return err
+// Save stores a rotation.
+func Save(dir datadir.Dir, state *rotation.HostKeys) error {
+	return datadir.WriteJSON(dir.Private(stateName), stateFile{stateVersion, *state})
 }

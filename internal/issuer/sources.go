@@ -1,11 +1,9 @@
 package issuer
 
 import (
+	"cmp"
 	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/hint"
@@ -27,27 +25,14 @@ func (s *Service) sourcePath(bundle trust.BundleName, ca []byte) string {
 }
 
 func (s *Service) writeSource(bundle trust.BundleName, source pki.Source) error {
-	data, err := json.MarshalIndent(sourceFile{sourceVersion, source}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return datadir.WritePrivate(s.sourcePath(bundle, source.Certificate), append(data, '\n'))
+	return datadir.WriteJSON(s.sourcePath(bundle, source.Certificate), sourceFile{sourceVersion, source})
 }
 
 func (s *Service) readSource(bundle trust.BundleName, ca []byte) (pki.Source, error) {
-	path := s.sourcePath(bundle, ca)
+	const mend = `on the issuer, restore that file, or give the CA to "trustctl ca init" again`
 	var file sourceFile
-	data, err := os.ReadFile(path)
-	if err == nil && json.Unmarshal(data, &file) != nil {
-		err = errors.New("the file is damaged") // The parser's message could quote the key.
-	}
-	if err != nil {
-		return pki.Source{}, hint.With(fmt.Errorf("the issuer cannot read its CA for bundle %s: %w", bundle, err),
-			`on the issuer, restore %s, or give the CA to "trustctl ca init" again`, path)
-	}
-	if file.Version > sourceVersion {
-		return pki.Source{}, hint.With(fmt.Errorf("%s has format version %d, and this trustctl reads version %d", path, file.Version, sourceVersion),
-			"run the newer trustctl that wrote it")
+	if err := datadir.ReadJSON(s.sourcePath(bundle, ca), sourceVersion, &file, mend); err != nil {
+		return pki.Source{}, hint.With(fmt.Errorf("the issuer cannot read its CA for bundle %s: %w", bundle, err), "%s", cmp.Or(hint.Of(err), mend))
 	}
 	return file.Source, nil
 }

@@ -50,9 +50,6 @@ type Note struct {
 // MaxMarks bounds the evidence in one statement.
 const MaxMarks = 3000
 
-// ProgressSlot returns the slot of a node's progress.
-func ProgressSlot(node Key) Slot { return Slot{KindProgress, Subject{Node: node}, node} }
-
 func (*Progress) kind() Kind    { return KindProgress }
 func (*Progress) topic() string { return "" }
 func (*Progress) check() error  { return nil }

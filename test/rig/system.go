@@ -1,6 +1,9 @@
 package rig
 
-import "fmt"
+import (
+	"fmt"
+	"os"
+)
 
 // privateSystem runs on the host with its name, address and a scratch folder.
 // The machine's own SSH and trustctl files are hidden, not inherited.
@@ -26,5 +29,8 @@ mv /etc/passwd.new /etc/passwd
 // in its memory. Root's home is /run/home.
 func (h *Host) PrivateSystem(name string) {
 	h.t.Helper()
+	if os.Getuid() != 0 {
+		h.t.Fatal("a host with a private /etc and several users needs root; run the tests with sudo")
+	}
 	h.Run("sh", "-c", privateSystem, "sh", name, fmt.Sprint(h.Addr), Dir(h.t)).OK()
 }

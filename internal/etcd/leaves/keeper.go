@@ -54,7 +54,7 @@ func (k *Keeper) save() error {
 	if !k.unsaved {
 		return nil
 	}
-	err := k.vault.write(k.vaultPath)
+	err := datadir.WriteJSON(k.vaultPath, k.vault)
 	k.unsaved = err != nil
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
-	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -42,16 +41,12 @@ type leaf struct {
 
 func readVault(path string) (*vault, error) {
 	v := &vault{vaultVersion, map[string]*leaf{}, map[string]bool{}}
-	data, err := os.ReadFile(path)
+	const ifDamaged = "delete it, and the node asks for new certificates"
+	err := datadir.ReadJSON(path, vaultVersion, v, ifDamaged)
 	if errors.Is(err, os.ErrNotExist) {
 		return v, nil
 	} else if err != nil {
 		return nil, err
-	}
-	err = json.Unmarshal(data, v)
-	if v.Version > vaultVersion {
-		return nil, hint.With(fmt.Errorf("%s has format version %d, and this trustctl reads version %d", path, v.Version, vaultVersion),
-			"run the newer trustctl that wrote it")
 	}
 	if v.Leaves == nil || v.Adopted == nil {
 		err = errors.New("it is incomplete")
@@ -60,17 +55,9 @@ func readVault(path string) (*vault, error) {
 		err = errors.Join(err, l.parse())
 	}
 	if err != nil {
-		return nil, hint.With(fmt.Errorf("%s is damaged: %w", path, err), "delete it, and the node asks for new certificates")
+		return nil, hint.With(fmt.Errorf("%s is damaged: %w", path, err), ifDamaged)
 	}
 	return v, nil
-}
-
-func (v *vault) write(path string) error {
-	data, err := json.MarshalIndent(v, "", "  ")
-	if err != nil {
-		return err
-	}
-	return datadir.WritePrivate(path, append(data, '\n'))
 }
 
 func (l *leaf) parse() (err error) {

@@ -2,13 +2,10 @@ package restart
 
 import (
 	"encoding/hex"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/trustctl/trustctl/internal/datadir"
-	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/trust"
 )
 
@@ -28,18 +25,9 @@ type journal struct {
 
 func readJournal(dir datadir.Dir) (*journal, error) {
 	j := &journal{Version: journalVersion, path: dir.Private("etcd-rotation.json")}
-	data, err := os.ReadFile(j.path)
-	if errors.Is(err, os.ErrNotExist) {
-		return j, nil
-	}
-	if err == nil {
-		err = json.Unmarshal(data, j)
-	}
-	if err == nil && j.Version > journalVersion {
-		err = fmt.Errorf("it has format version %d, and this trustctl reads version %d", j.Version, journalVersion)
-	}
-	if err != nil {
-		return nil, hint.With(fmt.Errorf("%s: %w", j.path, err), "check that etcd is running, then delete the file")
+	err := datadir.ReadJSON(j.path, journalVersion, j, "check that etcd is running, then delete the file")
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
 	}
 	return j, nil
 }
@@ -53,9 +41,5 @@ func (j *journal) noteDone(mark trust.Mark) error {
 
 func (j *journal) noteRestarting(restarting bool) error {
 	j.Restarting = restarting
-	data, err := json.Marshal(j)
-	if err != nil {
-		return err
-	}
-	return datadir.WritePrivate(j.path, append(data, '\n'))
+	return datadir.WriteJSON(j.path, j)
 }
