@@ -27,6 +27,8 @@ func (a *app) caAddCommand() *cobra.Command {
 		Short:   "Put the CA certificates of a file in a bundle",
 		Example: "  trustctl ca add etcd /etc/ssl/etcd/ssl/ca.pem",
 		Args:    cobra.ExactArgs(2),
+
+		ValidArgsFunction: a.completeFirst(bundleNames),
 		RunE: func(command *cobra.Command, args []string) error {
 			bundle, err := bundleArgument(args[0])
 			if err != nil {
@@ -64,6 +66,8 @@ func (a *app) caRemoveCommand() *cobra.Command {
 		Short:   "Take a CA certificate out of a bundle",
 		Example: `  trustctl ca remove etcd "$(openssl x509 -in old-ca.pem -noout -fingerprint -sha256)"`,
 		Args:    cobra.ExactArgs(2),
+
+		ValidArgsFunction: a.completeFirst(bundleNames),
 		RunE: func(command *cobra.Command, args []string) error {
 			bundle, err := bundleArgument(args[0])
 			if err != nil {
@@ -97,6 +101,8 @@ func (a *app) caListCommand() *cobra.Command {
 		Short:   "List the CA certificates in each bundle",
 		Example: "  trustctl ca list",
 		Args:    cobra.MaximumNArgs(1),
+
+		ValidArgsFunction: a.completeFirst(bundleNames),
 	}
 	asJSON := jsonFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {

@@ -35,6 +35,8 @@ Run again, it keeps the CA and changes only the terms that are given.`,
   trustctl ca init etcd --cfssl http://cfssl.example.org:8888 --cfssl-ca ca.pem \
     --cfssl-auth-key auth.key --cfssl-profile peer`,
 		Args: cobra.ExactArgs(1),
+
+		ValidArgsFunction: a.completeFirst(bundleNames),
 		RunE: func(command *cobra.Command, args []string) error {
 			setup, err := a.issuerSetup(command, flags, args[0])
 			if err != nil {

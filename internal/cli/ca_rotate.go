@@ -33,9 +33,12 @@ the rotation goes on if this command is interrupted.`,
   trustctl ca rotate etcd --status
   trustctl ca rotate etcd --skip worker-7.example.org`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error { return a.rotateCA(command, f, args[0]) },
+
+		ValidArgsFunction: a.completeFirst(bundleNames),
+		RunE:              func(command *cobra.Command, args []string) error { return a.rotateCA(command, f, args[0]) },
 	}
 	f.addTo(command)
+	a.completeNodeFlag(command, "skip")
 	f.issuer.addTo(command)
 	flags := command.Flags()
 	flags.BoolVar(&f.builtIn, "built-in", false, "leave cfssl for a new built-in CA")

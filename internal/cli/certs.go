@@ -3,7 +3,6 @@ package cli
 import (
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -45,11 +44,8 @@ The table cuts long values to fit 100 columns. --json has them whole.`,
 			deadline := time.Now().Add(within)
 			list = slices.DeleteFunc(list, func(c certificateJSON) bool { return c.NotAfter.IsZero() || c.NotAfter.After(deadline) })
 		}
-		switch {
-		case *asJSON:
-			err = a.printJSON(orEmpty(list))
-		case len(list) > 0 || !filtered: // cron mails any output
-			err = a.printTable(certificateRows(list))
+		if *asJSON || len(list) > 0 || !filtered { // cron mails any output
+			err = printList(a, *asJSON, list, certificateColumns, certificateRow)
 		}
 		if err == nil && filtered && len(list) > 0 {
 			return errFound
@@ -59,54 +55,11 @@ The table cuts long values to fit 100 columns. --json has them whole.`,
 	return command
 }
 
-// certificateRows returns a table of at most 100 columns.
-func certificateRows(list []certificateJSON) [][]string {
-	const (
-		room              = 100 - 4*len("  ")
-		pathColumn        = 2
-		fingerprintLength = len("SHA256:") + 10
-	)
-	rows := [][]string{{"EXPIRES", "NODE", "PATH", "ISSUER", "FINGERPRINT"}}
-	for _, c := range list {
-		rows = append(rows, []string{
-			relative(c.NotAfter), string(c.Node), printable.Line(c.Path), printable.Line(c.Issuer),
-			keepStart(printable.Line(c.Fingerprint), fingerprintLength),
-		})
-	}
-	widths, total := make([]int, len(rows[0])), 0
-	for column := range widths {
-		for _, row := range rows {
-			widths[column] = max(widths[column], min(utf8.RuneCountInString(row[column]), room))
-		}
-		total += widths[column]
-	}
-	for ; total > room; total-- {
-		widths[slices.Index(widths, slices.Max(widths))]--
-	}
-	for _, row := range rows {
-		for column, width := range widths {
-			if column == pathColumn {
-				row[column] = keepEnd(row[column], width)
-			} else {
-				row[column] = keepStart(row[column], width)
-			}
-		}
-	}
-	return rows
-}
+var certificateColumns = []column{{"EXPIRES", fixed}, {"NODE", whole}, {"PATH", cutStart}, {"ISSUER", cutEnd}, {"FINGERPRINT", fixed}}
 
-func keepStart(text string, width int) string {
-	if runes := []rune(text); len(runes) > width {
-		return string(runes[:width-1]) + "…"
-	}
-	return text
-}
-
-func keepEnd(text string, width int) string {
-	if runes := []rune(text); len(runes) > width {
-		return "…" + string(runes[len(runes)-width+1:])
-	}
-	return text
+func certificateRow(c certificateJSON) []string {
+	const fingerprintLength = len("SHA256:") + 10
+	return []string{relative(c.NotAfter), string(c.Node), c.Path, c.Issuer, keepStart(printable.Line(c.Fingerprint), fingerprintLength)}
 }
 
 func certificatesOf(view *trust.View) (all []certificateJSON) {

@@ -70,16 +70,10 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if errors.Is(err, errFound) {
 		return exitFailed
 	}
-	_, isUsage := errors.AsType[usageError](err)
-	isUsage = isUsage || !a.started
-	if isUsage && hint.Of(err) == "" {
-		err = hint.With(err, `see "%s --help"`, command.CommandPath())
-	}
-	fmt.Fprintf(stderr, "trustctl: %s\n", printable.Lines(err.Error()))
-	if next := hint.Of(err); next != "" {
-		fmt.Fprintf(stderr, "hint: %s\n", printable.Line(next))
-	}
-	if isUsage {
+	screen := screenOf(stderr)
+	fmt.Fprintln(stderr, screen.paint(red, "trustctl:"), printable.Lines(err.Error()))
+	fmt.Fprintln(stderr, screen.paint(yellow, "hint:"), printable.Line(nextStep(err, command.CommandPath())))
+	if _, isUsage := errors.AsType[usageError](err); isUsage || !a.started {
 		return exitUsage
 	}
 	return exitFailed

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/printable"
 )
 
@@ -29,5 +30,5 @@ func (a *app) confirm(ctx context.Context, yes bool, question string) error {
 			return nil
 		}
 	}
-	return errors.New("nothing was changed")
+	return hint.With(errors.New("nothing was changed"), "to go ahead, answer y or give --yes")
 }

@@ -3,15 +3,12 @@ package cli
 import (
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trustctl/trustctl/internal/doctor"
 	"github.com/trustctl/trustctl/internal/printable"
 )
-
-const reportWidth = 100
 
 func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -48,12 +45,12 @@ func (a *app) doctorCommand() *cobra.Command {
 
 func (a *app) printFindings(report doctor.Report) {
 	for _, finding := range report.Findings {
-		a.sayWrapped(string(finding.Check)+":", finding.Message)
-		a.sayWrapped("  remedy:", finding.Remedy)
+		a.sayWrapped(red, string(finding.Check)+":", finding.Message)
+		a.sayWrapped("", "  remedy:", finding.Remedy)
 		a.say("")
 	}
 	for _, gap := range report.Unchecked {
-		a.sayWrapped("not checked:", fmt.Sprintf("%s (%s)", gap.Reason, strings.ReplaceAll(commaList(gap.Checks), ",", ", ")))
+		a.sayWrapped(yellow, "not checked:", fmt.Sprintf("%s (%s)", gap.Reason, strings.ReplaceAll(commaList(gap.Checks), ",", ", ")))
 	}
 	if len(report.Findings) == 0 {
 		a.say("no findings")
@@ -62,16 +59,9 @@ func (a *app) printFindings(report doctor.Report) {
 	a.say("%s", count(len(report.Findings), "finding"))
 }
 
-// sayWrapped breaks lines only between words, so that paths and fingerprints can be copied.
-func (a *app) sayWrapped(label, text string) {
-	line := label
-	for word := range strings.FieldsSeq(text) {
-		word = printable.Line(word)
-		if utf8.RuneCountInString(line+" "+word) > reportWidth {
-			fmt.Fprintln(a.stdout, line)
-			line = "   "
-		}
-		line += " " + word
-	}
-	fmt.Fprintln(a.stdout, line)
+func (a *app) sayWrapped(c colour, label, text string) {
+	const indent = "    "
+	text = printable.Line(strings.Join(strings.Fields(label+" "+text), " "))
+	lines := strings.Join(wrap(text, pageWidth-len(indent)), "\n"+indent)
+	fmt.Fprintln(a.stdout, screenOf(a.stdout).paint(c, label)+strings.TrimPrefix(lines, strings.TrimSpace(label)))
 }

@@ -35,6 +35,8 @@ knows no key that it would accept. $TRUSTCTL_SSH_CONFIG names a file for "ssh -F
 		Example: `  trustctl explain web-1.example.org
   trustctl explain '[2001:db8::1]:2222' --json`,
 		Args: cobra.ExactArgs(1),
+
+		ValidArgsFunction: a.completeFirst(nodeNames),
 	}
 	source.addFlags(command)
 	asJSON := jsonFlag(command)

@@ -46,6 +46,7 @@ The agent does the work, and goes on if this command is interrupted.`,
 		},
 	}
 	flags.addTo(command)
+	a.completeNodeFlag(command, "skip")
 	command.Flags().BoolVar(&revokeOld, "revoke-old", false, "also have a signer revoke the old keys, for good")
 	command.MarkFlagsMutuallyExclusive("revoke-old", "status")
 	command.MarkFlagsMutuallyExclusive("revoke-old", "abort")

@@ -21,6 +21,8 @@ func (a *app) nodeSetCommand() *cobra.Command {
 		Short:   "Change a node's labels, further names and addresses",
 		Example: "  trustctl node set db-1.example.org --label role=db --add-name pg.example.org",
 		Args:    cobra.ExactArgs(1),
+
+		ValidArgsFunction: a.completeFirst(nodeNames),
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(change.Labels)+len(change.RemoveLabels)+len(change.AddNames)+len(change.RemoveNames)+
 				len(change.AddAddresses)+len(change.RemoveAddresses) == 0 {
@@ -54,6 +56,8 @@ works again, and its name is free. Its host keys are not revoked:
 for a node that was broken into, use "trustctl node revoke" instead.`,
 		Example: "  trustctl node remove web-7.example.org",
 		Args:    cobra.ExactArgs(1),
+
+		ValidArgsFunction: a.completeFirst(nodeNames),
 		RunE: func(command *cobra.Command, args []string) error {
 			name, err := call(command.Context(), a, control.RemoveNode, args[0])
 			if err == nil {

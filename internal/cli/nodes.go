@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"context"
 	"net/netip"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/state"
 	"github.com/trustctl/trustctl/internal/trust"
 )
 
@@ -24,21 +26,21 @@ type nodeJSON struct {
 	EphemeralSeconds float64 `json:"ephemeral_seconds"`
 }
 
+var nodeColumns = []column{{"NAME", whole}, {"STATE", stateWord}, {"ROLE", fixed}, {"KEYS", fixed}, {"ADDRESSES", cutItems}, {"LABELS", cutItems}}
+
 func (a *app) nodesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "nodes",
 		Short:   "List the fleet's nodes",
+		Long:    "List the fleet's nodes.\n\nLong lists are cut to fit 100 columns. --json has them whole.",
 		Example: "  trustctl nodes\n  trustctl nodes --json",
 		Args:    cobra.NoArgs,
 	}
 	asJSON := jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		fleet, err := a.fleet(command.Context())
+		fleet, err := a.fleetWithStates(command.Context())
 		if err != nil {
 			return err
-		}
-		if !fleet.Running {
-			a.warn("the agent is not running, so this is what it last knew, and every node shows as unreachable")
 		}
 		for _, fault := range fleet.Faults {
 			a.warn(fleet.Describe(fault))
@@ -47,7 +49,7 @@ func (a *app) nodesCommand() *cobra.Command {
 		for i, node := range fleet.Nodes {
 			items[i] = describeNode(node, fleet.Alive[node.Key])
 		}
-		return printList(a, *asJSON, items, []string{"NAME", "STATE", "ROLE", "KEYS", "ADDRESSES", "LABELS"}, func(n nodeJSON) []string {
+		return printList(a, *asJSON, items, nodeColumns, func(n nodeJSON) []string {
 			role := "node"
 			if n.Signer {
 				role = "signer"
@@ -58,6 +60,15 @@ func (a *app) nodesCommand() *cobra.Command {
 		})
 	}
 	return command
+}
+
+// fleetWithStates is for lists that show who is alive, which only a running agent knows.
+func (a *app) fleetWithStates(ctx context.Context) (*state.State, error) {
+	fleet, err := a.fleet(ctx)
+	if err == nil && !fleet.Running {
+		a.warn("the agent is not running, so this is what it last knew, and every node shows as unreachable")
+	}
+	return fleet, err
 }
 
 func describeNode(node *trust.Node, alive bool) nodeJSON {

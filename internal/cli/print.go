@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,7 +26,7 @@ func (a *app) note(format string, args ...any) {
 
 func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
-		a.note("warning: %s", warning)
+		fmt.Fprintln(a.stderr, screenOf(a.stderr).paint(yellow, "warning:"), printable.Line(warning))
 	}
 }
 
@@ -39,32 +38,6 @@ func (a *app) printJSON(value any) error {
 	encoder := json.NewEncoder(a.stdout)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
-}
-
-// printList prints items as JSON, or as a table with one row for each.
-func printList[Item any](a *app, asJSON bool, items []Item, header []string, row func(Item) []string) error {
-	if asJSON {
-		return a.printJSON(orEmpty(items))
-	}
-	rows := [][]string{header}
-	for _, item := range items {
-		rows = append(rows, row(item))
-	}
-	return a.printTable(rows)
-}
-
-func (a *app) printTable(rows [][]string) error {
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			if cells[i] = printable.Line(cell); cell == "" {
-				cells[i] = "-"
-			}
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	return table.Flush()
 }
 
 // orEmpty makes JSON show [] and not null.

@@ -8,12 +8,14 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/printable"
 	"github.com/trustctl/trustctl/internal/rotation"
 	"github.com/trustctl/trustctl/internal/rpc"
 )
@@ -48,12 +50,12 @@ func (a *app) printRotation(report rotation.Report, asJSON bool) error {
 	}
 	a.say("%s", headline(report))
 	if len(report.Nodes) > 0 {
-		if err := a.printTable(nodeRows(report.Nodes)); err != nil {
+		if err := a.printColumns([]column{{"NODE", whole}, {"STATE", stateWord}, {"DETAIL", prose}}, nodeRows(report.Nodes)); err != nil {
 			return err
 		}
 	}
 	if report.Fault != "" {
-		a.say("problem: %s", report.Fault)
+		fmt.Fprintln(a.stdout, screenOf(a.stdout).paint(red, "problem:"), printable.Line(report.Fault))
 		a.say("hint: %s", report.Hint)
 	}
 	return nil
@@ -66,8 +68,7 @@ func headline(report rotation.Report) string {
 	return fmt.Sprintf("%s, step %d of %d: %s", report.Title, report.Step, report.Steps, report.Doing)
 }
 
-func nodeRows(nodes []rotation.NodeState) [][]string {
-	rows := [][]string{{"NODE", "STATE", "DETAIL"}}
+func nodeRows(nodes []rotation.NodeState) (rows [][]string) {
 	for _, node := range nodes {
 		rows = append(rows, []string{node.Node, string(node.State), node.Detail})
 	}
@@ -142,7 +143,7 @@ type liveProgress struct {
 
 func (p *liveProgress) show(report rotation.Report) {
 	width, height, err := term.GetSize(int(p.terminal.Fd()))
-	if err != nil || width < 20 || height < 8 {
+	if err != nil || width < 32 || height < 8 {
 		width, height = 80, 24
 	}
 	// What has scrolled off cannot be redrawn, so the awaited nodes go first.
@@ -152,12 +153,12 @@ func (p *liveProgress) show(report rotation.Report) {
 		awaited := slices.DeleteFunc(slices.Clone(nodes), func(n rotation.NodeState) bool { return !n.IsAwaited() })
 		nodes = append(awaited, slices.DeleteFunc(nodes, rotation.NodeState.IsAwaited)...)[:height-5]
 	}
-	var text bytes.Buffer
-	screen := &app{stdout: &text}
-	screen.say("%s", headline(report))
-	_ = screen.printTable(nodeRows(nodes)) // A buffer takes everything.
+	// A line that wrapped could not be redrawn either.
+	view := screen{colour: colourWanted(), width: min(width-1, pageWidth)}
+	text := keepStart(printable.Line(headline(report)), width-1) + "\n" +
+		view.table([]column{{"NODE", cutEnd}, {"STATE", stateWord}, {"DETAIL", cutEnd}}, nodeRows(nodes))
 	if hidden > 0 {
-		screen.say("and %d more", hidden)
+		text += fmt.Sprintf("and %d more\n", hidden)
 	}
 	// The headline alone is left of a step that is over.
 	up := p.lines
@@ -168,10 +169,7 @@ func (p *liveProgress) show(report rotation.Report) {
 	if up > 0 {
 		fmt.Fprintf(&out, "\x1b[%dF\x1b[J", up)
 	}
-	p.lines = 0
-	for line := range bytes.Lines(text.Bytes()) {
-		fmt.Fprintf(&out, "%.*s\n", width-1, bytes.TrimRight(line, "\n"))
-		p.lines++
-	}
+	out.WriteString(text)
+	p.lines = strings.Count(text, "\n")
 	_, _ = io.Copy(p.terminal, &out)
 }

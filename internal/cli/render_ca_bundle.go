@@ -23,6 +23,8 @@ func (a *app) renderCABundleCommand(out *output) *cobra.Command {
 		Example: `  trustctl render ca-bundle etcd --output /etc/ssl/etcd/ca.pem
   trustctl render ca-bundle --ca old-ca.pem --ca new-ca.pem`,
 		Args: cobra.MaximumNArgs(1),
+
+		ValidArgsFunction: a.completeFirst(bundleNames),
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			var certificates []*x509.Certificate
 			switch {

@@ -22,7 +22,7 @@ Hosts come from the agent, or from data_dir when it is stopped. The flags that n
 another source need no agent, fleet or root. --output and --check touch only the
 block between "# BEGIN trustctl" and "# END trustctl".`,
 		Example: `  trustctl render
-  trustctl render --hosts hosts.yaml --output ~/.ssh/known_hosts --check
+  trustctl render known-hosts --hosts hosts.yaml --output ~/.ssh/known_hosts --check
   ssh-keyscan git.example.org | trustctl render --known-hosts - --hash`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -45,6 +45,8 @@ func (a *app) renderCRLCommand(out *output) *cobra.Command {
 		Short:   "A bundle's revoked certificates, as a DER CRL for etcd",
 		Example: "  trustctl render crl etcd --output /etc/ssl/etcd/ssl/crl.der",
 		Args:    cobra.ExactArgs(1),
+
+		ValidArgsFunction: a.completeFirst(bundleNames),
 		RunE: func(command *cobra.Command, args []string) error {
 			fleet, err := a.fleetFrom(command.Context(), source)
 			if err != nil {

@@ -27,6 +27,8 @@ This cannot be undone. A key that may be another node's is listed, and left for
 "trustctl key revoke".`,
 		Example: "  trustctl node revoke web-7.example.org --dry-run",
 		Args:    cobra.ExactArgs(1),
+
+		ValidArgsFunction: a.completeFirst(nodeNames),
 		RunE: func(command *cobra.Command, args []string) error {
 			request := signer.NodeRevocation{Node: args[0]}
 			return a.revoke(command.Context(), flags, func(dryRun bool) (signer.Revoked, error) {

@@ -38,6 +38,8 @@ func (a *app) signerAddCommand() *cobra.Command {
 Where several nodes have had the name, give the node's key in its place.`,
 		Example: "  trustctl signer add admin-2.example.org --root-key /media/usb/root.key",
 		Args:    cobra.ExactArgs(1),
+
+		ValidArgsFunction: a.completeFirst(nodeNames),
 	}
 	rootKey := rootKeyFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -72,6 +74,8 @@ void, and what that overruled comes back. Run it on a node that was up at the ti
 		Example: `  trustctl signer remove admin-1.example.org --root-key /media/usb/root.key
   trustctl signer remove admin-1.example.org --since 36h --keep web-9.example.org --dry-run`,
 		Args: cobra.ExactArgs(1),
+
+		ValidArgsFunction: a.completeFirst(signerNames),
 	}
 	rootKey, flags := rootKeyFlag(command), command.Flags()
 	flags.Func("since", "void what it signed from `TIME` on: RFC 3339, a date, or a duration ago", func(text string) (err error) {
@@ -79,6 +83,7 @@ void, and what that overruled comes back. Run it on a node that was up at the ti
 		return err
 	})
 	flags.StringArrayVar(&request.Keep, "keep", nil, "keep this `NODE`, which joined honestly after that time (repeatable)")
+	a.completeNodeFlag(command, "keep")
 	dryRun := flags.Bool("dry-run", false, "say what would change, and change nothing")
 	yes := flags.BoolP("yes", "y", false, "do not ask on a terminal")
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -188,12 +193,9 @@ func (a *app) signerListCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		fleet, err := a.fleet(command.Context())
+		fleet, err := a.fleetWithStates(command.Context())
 		if err != nil {
 			return err
-		}
-		if !fleet.Running {
-			a.warn("the agent is not running, so this is what it last knew, and every signer shows as unreachable")
 		}
 		var items []signerJSON
 		for _, key := range fleet.Signers {
@@ -210,7 +212,8 @@ func (a *app) signerListCommand() *cobra.Command {
 			items = append(items, item)
 		}
 		slices.SortStableFunc(items, func(x, y signerJSON) int { return cmp.Compare(x.Name, y.Name) })
-		return printList(a, *asJSON, items, []string{"NAME", "STATE", "KEY", "ADDRESSES", "ISSUES"}, func(s signerJSON) []string {
+		columns := []column{{"NAME", whole}, {"STATE", stateWord}, {"KEY", cutEnd}, {"ADDRESSES", cutItems}, {"ISSUES", cutItems}}
+		return printList(a, *asJSON, items, columns, func(s signerJSON) []string {
 			return []string{string(s.Name), s.State, s.Key.String(), commaList(s.Addresses), commaList(s.Issues)}
 		})
 	}

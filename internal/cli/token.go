@@ -93,7 +93,8 @@ func (a *app) tokenListCommand() *cobra.Command {
 			}
 			items[i] = tokenJSON{t.ID, p.Name, allow, labelsOrEmpty(p.Labels), p.Expires.UTC(), p.Uses, len(p.UsedBy), p.Replace, p.Ephemeral.Seconds()}
 		}
-		return printList(a, *asJSON, items, []string{"ID", "NAME", "USED", "EXPIRES", "LABELS"}, func(t tokenJSON) []string {
+		columns := []column{{"ID", fixed}, {"NAME", whole}, {"USED", fixed}, {"EXPIRES", fixed}, {"LABELS", cutItems}}
+		return printList(a, *asJSON, items, columns, func(t tokenJSON) []string {
 			if t.Replace {
 				t.Name += " (replace)"
 			}

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/trustctl/trustctl/internal/printable"
+)
+
+// A fit is what becomes of a value that is too wide for its column.
+type fit int
+
+const (
+	// fixed values are short, and their column never narrows.
+	fixed fit = iota
+	// stateWord values are fixed, and have a colour.
+	stateWord
+	// whole values are those that other commands take, so they are never cut. The rest
+	// of the row moves: down on a terminal, and to the right in a pipe.
+	whole
+	// prose wraps on a terminal, and stays on one line for grep. It is the last column.
+	prose
+	cutEnd
+	cutStart
+	// cutItems drops whole items from a list with commas, and counts them.
+	cutItems
+)
+
+type column struct {
+	title string
+	fit   fit
+}
+
+const (
+	columnGap = "  "
+	// narrowestColumn holds an IPv4 address and a count of further ones.
+	narrowestColumn = len("255.255.255.255,+1")
+)
+
+// printList prints items as JSON, or as a table with one row for each.
+func printList[Item any](a *app, asJSON bool, items []Item, columns []column, row func(Item) []string) error {
+	if asJSON {
+		return a.printJSON(orEmpty(items))
+	}
+	rows := make([][]string, len(items))
+	for i, item := range items {
+		rows[i] = row(item)
+	}
+	return a.printColumns(columns, rows)
+}
+
+// printTable prints pairs of a label and a text.
+func (a *app) printTable(rows [][]string) error {
+	return a.printColumns([]column{{fit: stateWord}, {fit: prose}}, rows)
+}
+
+func (a *app) printColumns(columns []column, rows [][]string) error {
+	_, err := io.WriteString(a.stdout, screenOf(a.stdout).table(columns, rows))
+	return err
+}
+
+// table lays out rows under the columns' titles, if they have any.
+func (s screen) table(columns []column, rows [][]string) string {
+	var cells [][]string
+	if columns[0].title != "" {
+		cells = [][]string{nil}
+		for _, c := range columns {
+			cells[0] = append(cells[0], c.title)
+		}
+	}
+	for _, row := range rows {
+		row = slices.Clone(row)
+		for i, cell := range row {
+			if row[i] = printable.Line(cell); cell == "" {
+				row[i] = "-"
+			}
+		}
+		cells = append(cells, row)
+	}
+	widths := s.columnWidths(columns, cells)
+	var text strings.Builder
+	for _, row := range cells {
+		margin := ""
+		for i, cell := range row {
+			width := widths[i]
+			cell = s.fitCell(columns[i].fit, cell, width, margin)
+			spare := width - utf8.RuneCountInString(cell)
+			if columns[i].fit == stateWord {
+				cell = s.paint(stateColours[cell], cell)
+			}
+			text.WriteString(cell)
+			margin += strings.Repeat(" ", width) + columnGap
+			switch {
+			case i == len(row)-1:
+				text.WriteString("\n")
+			case spare < 0 && s.terminal:
+				text.WriteString("\n" + margin)
+			default:
+				text.WriteString(strings.Repeat(" ", max(spare, 0)) + columnGap)
+			}
+		}
+	}
+	return text.String()
+}
+
+// columnWidths narrows the widest columns until the table fits, and those of whole values last.
+func (s screen) columnWidths(columns []column, cells [][]string) []int {
+	widths, excess := make([]int, len(columns)), len(columnGap)*(len(columns)-1)-s.width
+	for i := range widths {
+		for _, row := range cells {
+			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+		}
+		excess += widths[i]
+	}
+	narrow := func(floor int, fits ...fit) {
+		for ; excess > 0; excess-- {
+			widest := -1
+			for i, c := range columns {
+				if slices.Contains(fits, c.fit) && widths[i] > floor && (widest < 0 || widths[i] > widths[widest]) {
+					widest = i
+				}
+			}
+			if widest < 0 {
+				return
+			}
+			widths[widest]--
+		}
+	}
+	narrow(s.width/2, prose)
+	narrow(narrowestColumn, cutEnd, cutStart, cutItems)
+	narrow(narrowestColumn/2, cutEnd, cutStart, cutItems)
+	narrow(narrowestColumn/2, whole, prose)
+	return widths
+}
+
+func (s screen) fitCell(how fit, cell string, width int, margin string) string {
+	runes := []rune(cell)
+	switch {
+	case len(runes) <= width:
+		return cell
+	case how == prose && s.terminal:
+		return strings.Join(wrap(cell, width), "\n"+margin)
+	case how == cutEnd:
+		return keepStart(cell, width)
+	case how == cutStart:
+		return "…" + string(runes[len(runes)-width+1:])
+	case how == cutItems:
+		return keepItems(cell, width)
+	}
+	return cell
+}
+
+func keepStart(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
+}
+
+func keepItems(list string, width int) string {
+	items := strings.Split(list, ",")
+	for kept := len(items) - 1; kept > 0; kept-- {
+		text, more := strings.Join(items[:kept], ","), fmt.Sprintf(",+%d", len(items)-kept)
+		if kept == 1 || utf8.RuneCountInString(text+more) <= width {
+			return keepStart(text, width-len(more)) + more
+		}
+	}
+	return keepStart(list, width)
+}
+
+// wrap breaks lines only between words, so that paths and fingerprints can be copied.
+func wrap(text string, width int) (lines []string) {
+	for word := range strings.FieldsSeq(text) {
+		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+" "+word) <= width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
