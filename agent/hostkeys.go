@@ -51,7 +51,7 @@ func newKeyRotator(m *member, settings *config.Config) *keyRotator {
 	return r
 }
 
-func (r *keyRotator) change(ctx context.Context, edit func(*rotation.HostKeys) error) error {
+func (r *keyRotator) change(edit func(*rotation.HostKeys) error) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	state, err := hostkeys.Load(r.dir)
@@ -102,7 +102,7 @@ func (r *keyRotator) order(ctx context.Context, order control.HostKeyOrder) erro
 		skipped = append(skipped, node.Key)
 	}
 	defer r.wake.raise()
-	return r.change(ctx, func(state *rotation.HostKeys) error {
+	return r.change(func(state *rotation.HostKeys) error {
 		switch {
 		case order.Abort:
 			return state.Abort()
@@ -173,7 +173,7 @@ func (r *keyRotator) step(ctx context.Context, state *rotation.HostKeys, setting
 		return errNotYet
 	}
 	var stuck error
-	err := r.change(ctx, func(stored *rotation.HostKeys) error {
+	err := r.change(func(stored *rotation.HostKeys) error {
 		switch {
 		case stored.Phase != state.Phase: // It was aborted meanwhile.
 		case fault == nil:
