@@ -14,7 +14,7 @@ storage:
     - path: /opt/bin/trustctl
       mode: 0755
       contents:
-        source: https://downloads.example.org/trustctl_linux_amd64
+        source: https://downloads.example.org/trustctl-linux-amd64
         verification:
           hash: sha256-0000000000000000000000000000000000000000000000000000000000000000
     - path: /etc/trustctl/config.yaml

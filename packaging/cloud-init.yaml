@@ -19,7 +19,7 @@ runcmd:
   - |
     (
       set -eu
-      url=https://downloads.example.org/trustctl_amd64.deb
+      url=https://downloads.example.org/trustctl_VERSION_amd64.deb
       sha256=REPLACE-WITH-THE-CHECKSUM
 
       package=$(mktemp --suffix .deb)

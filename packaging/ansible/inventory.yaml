@@ -12,6 +12,6 @@ all:
           trustctl_token_flags: [--label, role=web]
         db-1.example.org:
       vars:
-        trustctl_url: https://downloads.example.org/trustctl_amd64.deb
+        trustctl_url: https://downloads.example.org/trustctl_VERSION_amd64.deb
         trustctl_sha256: REPLACE-WITH-THE-CHECKSUM
         trustctl_signer: admin.example.org
