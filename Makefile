@@ -6,6 +6,7 @@ LDFLAGS := -s -w -X github.com/trustctl/trustctl/internal/cli.version=$(VER
 
 # The real programs that judge the tests, as PROGRAM=DEBIAN-PACKAGE.
 PROGRAMS := sshd=openssh-server ssh=openssh-client ssh-keygen=openssh-client \
+	prometheus=prometheus promtool=prometheus \
 	etcd=etcd-server etcdctl=etcd-client openssl=openssl nft=nftables ip=iproute2 \
 	ansible-playbook=ansible-core cloud-init=cloud-init systemd-analyze=systemd
 

@@ -36,7 +36,6 @@ type keeper struct {
 }
 
 func (m *member) keep(ctx context.Context, f file) {
-	m.report.file(f.target.Path, false, false)
 	watcher, err := watch.New(m.log)
 	if err != nil {
 		m.report.fail(f.target.Path, err)

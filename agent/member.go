@@ -19,6 +19,7 @@ import (
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/issuer"
 	"github.com/trustctl/trustctl/internal/local"
+	"github.com/trustctl/trustctl/internal/metrics"
 	"github.com/trustctl/trustctl/internal/replica"
 	"github.com/trustctl/trustctl/internal/rpc"
 	"github.com/trustctl/trustctl/internal/signer"
@@ -142,8 +143,12 @@ func (m *member) reconcile(ctx context.Context, settings *config.Config, opts op
 		running.Go(func() { m.keepEtcd(ctx, settings.Etcd) })
 	}
 	for _, file := range m.files(settings) {
+		m.report.file(file.target.Path, false, false)
 		running.Go(func() { m.keep(ctx, file) })
 	}
+	running.Go(func() {
+		serveMetrics(ctx, settings.Metrics, m.report, func() metrics.Reading { return m.reading(ctx, settings) })
+	})
 	for {
 		opts.systemd.ready(m.summary())
 		select {

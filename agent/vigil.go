@@ -13,6 +13,7 @@ import (
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/enrol"
 	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/metrics"
 	"github.com/trustctl/trustctl/internal/rpc"
 	"github.com/trustctl/trustctl/internal/token"
 	"github.com/trustctl/trustctl/internal/trust"
@@ -78,6 +79,10 @@ func (v *vigil) keepUnder(ctx context.Context, settings *config.Config, watcher 
 	defer stop()
 	v.refused, v.retry = "", backoff{first: time.Second, longest: time.Minute}
 	v.report.fail("revocation lists", provideLists(ctx, settings, new(trust.View)))
+	v.report.fail("metrics", nil)
+	running.Go(func() {
+		serveMetrics(ctx, settings.Metrics, v.report, func() metrics.Reading { return metrics.Reading{} })
+	})
 	const waiting = `in no fleet: run "trustctl init" or "trustctl join"`
 	v.systemd.ready(waiting)
 	for v.refusal() != nil {

@@ -29,7 +29,8 @@ type Config struct {
 	// KRL is where to keep the revoked SSH keys for RevokedHostKeys, or nil.
 	KRL *File
 	// Etcd is nil where the node keeps no etcd certificates.
-	Etcd *Etcd
+	Etcd    *Etcd
+	Metrics Metrics
 
 	warnings []string
 }

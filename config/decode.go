@@ -47,6 +47,9 @@ func (d decoder) sections() yamlfile.Fields {
 		"dns": yamlfile.Fields{
 			"servers": yamlfile.IntoList(&c.DNS.Servers, readText),
 		}.Decode,
+		"metrics": yamlfile.Fields{
+			"listen": yamlfile.Into(&c.Metrics.Listen, readText),
+		}.Decode,
 		"known_hosts":  d.knownHosts,
 		"certificates": yamlfile.IntoList(&c.Certificates, path),
 		"etcd":         d.etcd,

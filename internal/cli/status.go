@@ -1,12 +1,18 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/trustctl/trustctl/config"
 	"github.com/trustctl/trustctl/internal/control"
+	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/rpc"
+	"github.com/trustctl/trustctl/internal/yamlfile"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -18,7 +24,7 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		status, err := call(command.Context(), a, control.GetStatus, rpc.None{})
+		status, err := a.status(command.Context())
 		if err != nil {
 			return err
 		}
@@ -28,6 +34,45 @@ func (a *app) statusCommand() *cobra.Command {
 		return a.printStatus(status)
 	}
 	return command
+}
+
+// status asks the agent even when the settings are refused, since it may be running
+// on earlier ones.
+func (a *app) status(ctx context.Context) (control.Status, error) {
+	settings, refused := a.config()
+	if refused == nil {
+		return control.Call(ctx, datadir.Dir(settings.DataDir), control.GetStatus, rpc.None{})
+	}
+	if dir, ok := a.dataDirAlone(); ok {
+		if status, err := control.Call(ctx, dir, control.GetStatus, rpc.None{}); err == nil {
+			a.warn(refused.Error())
+			return status, nil
+		}
+	}
+	return control.Status{}, refused
+}
+
+// dataDirAlone reads data_dir from a file whose other settings may be wrong.
+func (a *app) dataDirAlone() (dir datadir.Dir, ok bool) {
+	const maxMiB = 16
+	path := cmp.Or(a.configPath, os.Getenv("TRUSTCTL_CONFIG"), "/etc/trustctl/config.yaml")
+	root, err := yamlfile.Read(path, maxMiB)
+	if err != nil || !root.IsMapping() {
+		return "", false
+	}
+	var alone []byte
+	if setting := root.Find("data_dir"); setting != root {
+		text, err := setting.Text()
+		if err != nil {
+			return "", false
+		}
+		alone = fmt.Appendf(nil, "data_dir: %q", text)
+	}
+	settings, err := config.Parse(path, alone)
+	if err != nil {
+		return "", false
+	}
+	return datadir.Dir(settings.DataDir), true
 }
 
 func (a *app) printStatus(status control.Status) error {
