@@ -99,21 +99,41 @@ func TestWaitingAgentOutlastsBadTokens(t *testing.T) {
 	web.Launch("--wait", "--token-file", file)
 	web.Agent.WaitForLog("waiting for a fleet")
 
-	for _, bad := range []string{"not a token", signer.Token("other." + rig.Domain)} {
-		before := web.Run("status").Stderr
-		rig.WriteFile(t, file+".new", bad)
-		must(t, os.Rename(file+".new", file))
-		web.Agent.Await(func() error {
-			if result := web.Run("status"); result.Stderr == before {
-				return result.Err()
-			}
-			return nil
-		})
-		web.Run("status").Fails(1, "in no fleet", "; token: ")
+	other := "other." + rig.Domain
+	for _, bad := range []struct{ text, cause string }{{"not a token", file}, {signer.Token(other), web.Name}} {
+		rig.WriteFile(t, file, bad.text)
+		web.Agent.WaitForLog(bad.cause)
+		web.Run("status").Fails(1, "in no fleet", "; token: ", bad.cause)
 	}
-	web.Agent.WaitForLog("about=token")
 	rig.WriteFile(t, file, signer.Token(web.Name))
 	f.Converge()
+}
+
+func TestWaitingAgentTakesUpARestore(t *testing.T) {
+	t.Parallel()
+	f := rig.NewFleet(t)
+	lost := f.Node("signer")
+	f.Start()
+	file := lost.Path("backup.age")
+	identity, recipient := ageKey(t)
+	lost.Run("backup", "--output", file, "--recipient", recipient).OK()
+	lost.Stop()
+
+	// The new data_dir comes by a reload, as when the settings follow the install.
+	restored := f.Node("signer")
+	restored.Set("data_dir", restored.Path("earlier"))
+	restored.Launch("--wait")
+	restored.Agent.WaitForLog("waiting for a fleet")
+	restored.Set("data_dir", restored.DataDir)
+	restored.Reload()
+	restored.Agent.Await(func() error {
+		if result := restored.Run("status"); !strings.Contains(result.Stderr, "waiting") {
+			return result.Err()
+		}
+		return nil
+	})
+	restored.Run("restore", file, "--identity", identity).OK()
+	restored.Token("web-1." + rig.Domain)
 }
 
 func TestAgentRunsWithoutRoot(t *testing.T) {

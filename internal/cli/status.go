@@ -55,7 +55,8 @@ func (a *app) status(ctx context.Context) (control.Status, error) {
 // dataDirAlone reads data_dir from a file whose other settings may be wrong.
 func (a *app) dataDirAlone() (dir datadir.Dir, ok bool) {
 	const maxMiB = 16
-	path := cmp.Or(a.configPath, os.Getenv("TRUSTCTL_CONFIG"), "/etc/trustctl/config.yaml")
+	const usualPath = "/etc/trustctl/config.yaml"
+	path := cmp.Or(a.configPath, os.Getenv("TRUSTCTL_CONFIG"), usualPath)
 	root, err := yamlfile.Read(path, maxMiB)
 	if err != nil || !root.IsMapping() {
 		return "", false
@@ -67,6 +68,9 @@ func (a *app) dataDirAlone() (dir datadir.Dir, ok bool) {
 			return "", false
 		}
 		alone = fmt.Appendf(nil, "data_dir: %q", text)
+	} else if path != usualPath {
+		// The key may be misspelt, and the agent in the default folder another one.
+		return "", false
 	}
 	settings, err := config.Parse(path, alone)
 	if err != nil {
