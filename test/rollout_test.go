@@ -26,7 +26,7 @@ func TestCloudInitAcceptsTheExample(t *testing.T) {
 	}
 	text := rig.ReadFile(t, example)
 	check(text).OK()
-	check(strings.Replace(text, "permissions:", "permisions:", 1)).Fails(1, "permisions")
+	check(strings.Replace(text, "permissions:", "rights:", 1)).Fails(1, "rights")
 }
 
 func TestButaneUnitRunsThePinnedBinary(t *testing.T) {
@@ -147,6 +147,12 @@ func TestAnsibleRoleEnrolsAHost(t *testing.T) {
 	if !strings.Contains(second.OK(), " changed=0 ") {
 		t.Errorf("a second run changed something: %v", second)
 	}
+
+	variables["trustctl_url"], variables["trustctl_settings"] = "", map[string]any{"bundels": "etcd"}
+	if typo := playRole(t, web, name, variables); typo.Status == 0 || !strings.Contains(typo.Stdout, "unknown key") {
+		t.Errorf("bad settings should be refused: %v", typo)
+	}
+
 	tokens := strings.Fields(rig.ReadFile(t, made))
 	if len(tokens) != 1 {
 		t.Errorf("the role made %d tokens, want 1", len(tokens))

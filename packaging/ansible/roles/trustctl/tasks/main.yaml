@@ -25,8 +25,8 @@
         content: "{{ trustctl_settings | to_nice_yaml(indent=2) }}"
         dest: /etc/trustctl/config.yaml
         mode: "0644"
-        # Status 2 means bad settings; 1 only that no agent runs yet.
-        validate: sh -c 'trustctl status --config "$0"; test $? -le 1' %s
+        # Exit status 2 means bad settings; 1 only that there is no fleet yet.
+        validate: sh -c 'trustctl nodes --config "$0" >/dev/null; test $? -le 1' %s
       notify: Restart trustctl
 
 - name: Apply changes before joining
