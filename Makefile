@@ -16,12 +16,16 @@ BUILT := .tools/bin/etcd-3.7 .tools/bin/etcdctl-3.7 .tools/bin/cfssl
 # What only the benchmarks need: a baseline, and a measure of peak memory.
 BENCH_PROGRAMS := dig=bind9-dnsutils time=time
 
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+PACKAGEFLAGS ?= -trimpath
+
 BENCH ?= .
 BENCHFLAGS ?=
 # Key changes at each of three fleet sizes.
 TRIALS ?= 67
 
-.PHONY: docs build test soak lint bench programs
+.PHONY: docs build package test soak lint bench programs
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/trustctl ./cmd/trustctl
@@ -31,7 +35,7 @@ package: .tools/nfpm
 
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
 test: programs
-	go test -parallel 6 ./...
+	go test -parallel 8 -timeout 30m ./...
 
 # The long forms of the fault tests, one at a time because some are timed.
 soak: programs

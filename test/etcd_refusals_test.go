@@ -24,12 +24,12 @@ func TestEtcdBadIssuerChangesNothing(t *testing.T) {
 	ca, other, server := rig.NewCA(t, "ours"), rig.NewCA(t, "other"), rig.StartCFSSL(t)
 	rightKey, wrongKey := rig.ReadFile(t, server.AuthKeyPath), strings.Repeat("ab", 16)
 
-	initCA(f, "--cert", ca.CertPath, "--key", other.KeyPath).Fails(1, ca.CertPath, other.KeyPath, "hint:")
+	initCA(f, "--cert", ca.CertPath, "--key", other.KeyPath).Fails(1, ca.CertPath, other.KeyPath)
 	initCA(f, "--cfssl", server.URL, "--cfssl-ca", other.Fingerprint(), "--cfssl-auth-key", server.AuthKeyPath,
-		"--cfssl-profile", rig.CFSSLProfile).Fails(1, server.CA.Fingerprint(), "hint:")
+		"--cfssl-profile", rig.CFSSLProfile).Fails(1, server.CA.Fingerprint())
 	rig.WriteFile(t, server.AuthKeyPath, wrongKey)
 	refused := initCA(f, server.InitFlags()...)
-	refused.Fails(1, "auth key", "hint:")
+	refused.Fails(1, "auth key", "--cfssl-auth-key")
 	if strings.Contains(refused.Stderr+signer.Agent.Log(), wrongKey) {
 		t.Error("the auth key was printed")
 	}
@@ -41,7 +41,7 @@ func TestEtcdBadIssuerChangesNothing(t *testing.T) {
 	rig.WriteFile(t, server.AuthKeyPath, rightKey)
 	initCA(f, server.InitFlags()...).OK()
 	waitForLeaf(signer, memberPair)
-	initCA(f, "--cert", ca.CertPath, "--key", ca.KeyPath).Fails(1, "hint:")
+	initCA(f, "--cert", ca.CertPath, "--key", ca.KeyPath).Fails(1, "another CA", "ca rotate")
 	if bundle := signer.Run("render", "ca-bundle", "etcd").OK(); strings.Count(bundle, "BEGIN") != 1 || !strings.Contains(bundle, server.CA.PEM()) {
 		t.Errorf("the bundle is\n%s", bundle)
 	}

@@ -103,7 +103,7 @@ func TestUnsafeAndTakenNamesAreRefused(t *testing.T) {
 	for _, name := range []string{web.Name, strings.ToUpper(web.Name), signer.Name} {
 		n := f.Node("stranger")
 		n.Set("node.name", name)
-		n.Join(anyName).Fails(1, "already admitted", "hint:")
+		n.Join(anyName).Fails(1, "already admitted", "--replace")
 	}
 	n := f.Node("stranger")
 	n.Set("node.names", []string{web.Name})

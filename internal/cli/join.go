@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/enrol"
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/token"
@@ -61,6 +62,9 @@ for it. Several tokens are tried in turn. Repeating join is harmless.`,
 				a.say("this node has already joined fleet %s", result.Fleet)
 			} else {
 				a.say("%s joined fleet %s", result.Name, result.Fleet)
+			}
+			if _, err := os.Stat(datadir.Dir(settings.DataDir).Socket()); err != nil {
+				a.note(`Next, start the agent: "systemctl start trustctl", or "trustctl agent".`)
 			}
 			return nil
 		},

@@ -7,7 +7,6 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/trustctl/trustctl/internal/control"
 	"github.com/trustctl/trustctl/internal/hint"
 )
 
@@ -32,9 +31,6 @@ var systemHints = []struct {
 
 // nextStep says what to do about an error of the command at path.
 func nextStep(err error, path string) string {
-	if errors.Is(err, control.ErrNotRunning) {
-		return `start it with "trustctl agent", or as a service with "systemctl start trustctl"`
-	}
 	if next := hint.Of(err); next != "" {
 		return next
 	}

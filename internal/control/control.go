@@ -109,7 +109,8 @@ func Call[Request, Reply any](ctx context.Context, dir datadir.Dir, method rpc.M
 	var dialer net.Dialer
 	conn, err := dialer.DialContext(ctx, "unix", dir.Socket())
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || len(dir.Socket()) > maxSocketPath {
-		return reply, hint.With(fmt.Errorf("%w (data_dir is %s)", ErrNotRunning, dir), `start it with "trustctl agent"`)
+		return reply, hint.With(fmt.Errorf("%w (data_dir is %s)", ErrNotRunning, dir),
+			`start it with "trustctl agent", or as a service with "systemctl start trustctl"`)
 	}
 	if err != nil {
 		return reply, err

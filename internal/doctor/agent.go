@@ -33,7 +33,7 @@ func (e *exam) load(ctx context.Context) {
 	switch {
 	case statusErr == nil:
 		e.status = &status
-	case errors.Is(err, datadir.ErrNoFleet):
+	case errors.Is(err, datadir.ErrNoFleet), rpc.IsFinal(statusErr): // Only a waiting agent refuses that call.
 		e.find(notEnrolled, err.Error(), `Join a fleet with "trustctl join", or found one with "trustctl init".`)
 	case errors.Is(statusErr, fs.ErrPermission):
 		e.skip(statusErr.Error()+"; run as root", agentDown, agentProblem)
