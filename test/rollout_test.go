@@ -75,11 +75,13 @@ func TestButaneUnitRunsThePinnedBinary(t *testing.T) {
 	}
 }
 
+const roleHost = "web-1." + rig.Domain
+
 // playRole runs the shipped playbook on h for h itself, and prints all that it can.
-func playRole(t *testing.T, h *rig.Host, name string, variables map[string]any) rig.Result {
+func playRole(t *testing.T, h *rig.Host, variables map[string]any) rig.Result {
 	t.Helper()
 	inventory, err := json.Marshal(map[string]any{
-		"trustctl": map[string]any{"hosts": map[string]any{name: variables}},
+		"trustctl": map[string]any{"hosts": map[string]any{roleHost: variables}},
 		"all": map[string]any{
 			"hosts": map[string]any{"signer": nil},
 			"vars": map[string]any{
@@ -100,18 +102,17 @@ func playRole(t *testing.T, h *rig.Host, name string, variables map[string]any) 
 
 func TestAnsibleRoleEnrolsAHost(t *testing.T) {
 	t.Parallel()
-	const name = "web-1." + rig.Domain
 	lan, f := rig.NewLAN(t), rig.NewFleet(t)
 	signer := lan.Node(f, "signer")
 	f.Start()
 	web := lan.Host()
-	web.PrivateSystem(name)
+	web.PrivateSystem(roleHost)
 	web.Run("sh", "-c", "rm -f /usr/bin/trustctl && ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key").OK()
 	// This stands in for systemd.
 	rig.Start(t, "web-1's agent", web.Command("sh", "-c",
 		"until [ -e /etc/trustctl/config.yaml ]; do sleep 0.1; done; exec /usr/bin/trustctl agent --wait"))
 
-	revoked := strings.TrimSpace(signer.Run("token", "create", "--name", name).OK())
+	revoked := strings.TrimSpace(signer.Run("token", "create", "--name", roleHost).OK())
 	signer.Run("token", "revoke", revoked).OK()
 	made := filepath.Join(rig.Dir(t), "tokens")
 	variables := map[string]any{
@@ -125,31 +126,31 @@ func TestAnsibleRoleEnrolsAHost(t *testing.T) {
 		"trustctl_signer_command": []string{"sh", "-c", `"$@" | tee -a "$0"`, made, rig.Binary(t), "--config", signer.ConfigPath},
 		"trustctl_token_flags":    []string{"--label", "role=web"},
 	}
-	refused := playRole(t, web, name, variables)
+	refused := playRole(t, web, variables)
 	if refused.Status == 0 || !strings.Contains(refused.Stdout, "the token was revoked") {
 		t.Fatalf("a revoked token should fail, and say why: %v", refused)
 	}
 
 	delete(variables, "trustctl_token")
-	first := playRole(t, web, name, variables)
+	first := playRole(t, web, variables)
 	first.OK()
 	if status := web.Run(rig.Binary(t), "status", "--json").OK(); !strings.Contains(status, `"synced": true`) {
 		t.Errorf("the role ended before the first sync: %s", status)
 	}
 	rig.Eventually(t, func() error {
-		return web.Run("ssh-keygen", "-F", name, "-f", "/etc/ssh/ssh_known_hosts").Err()
+		return web.Run("ssh-keygen", "-F", roleHost, "-f", "/etc/ssh/ssh_known_hosts").Err()
 	})
 	if nodes := signer.Run("nodes").OK(); !strings.Contains(nodes, "role=web") {
 		t.Errorf("the signer lists no node with the token's label:\n%s", nodes)
 	}
 
-	second := playRole(t, web, name, variables)
+	second := playRole(t, web, variables)
 	if !strings.Contains(second.OK(), " changed=0 ") {
 		t.Errorf("a second run changed something: %v", second)
 	}
 
 	variables["trustctl_url"], variables["trustctl_settings"] = "", map[string]any{"bundels": "etcd"}
-	if typo := playRole(t, web, name, variables); typo.Status == 0 || !strings.Contains(typo.Stdout, "unknown key") {
+	if typo := playRole(t, web, variables); typo.Status == 0 || !strings.Contains(typo.Stdout, "unknown key") {
 		t.Errorf("bad settings should be refused: %v", typo)
 	}
 
