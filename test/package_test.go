@@ -121,6 +121,8 @@ git --git-dir trustctl.git --work-tree "$1" add --all
 git --git-dir trustctl.git --work-tree "$1" commit --quiet --message release
 git --git-dir trustctl.git tag v0.1.0
 
+# Go would reuse its list of the files of an earlier run's v0.1.0.
+export GODEBUG=goindex=0
 GOBIN="$2" GOPRIVATE=$module GONOPROXY=$module GOPROXY="file://$cache/cache/download" GOSUMDB=off \
 	go install "$module/cmd/trustctl@latest"
 `
