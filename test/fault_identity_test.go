@@ -52,7 +52,13 @@ func TestFaultClonedDataDir(t *testing.T) {
 		t.Errorf("the two published %d records, and so do not back off", records)
 	}
 
+	// The copy had the node's key, and so may have been granted its own address.
+	// That would lapse at some moment of the checks, which take it for a loss.
 	clone.Stop()
+	signer.Run("node", "set", web.Name, "--remove-address", clone.Addr.String()).OK()
+	for _, n := range f.Running() {
+		n.WaitToList(clone.Addr.String())
+	}
 	f.Converge()
 	checkPromises(t, f)
 }
