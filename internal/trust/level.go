@@ -20,15 +20,15 @@ const (
 	latestInLevel = 24
 )
 
-// A Level says in a few hundred bytes how far a set has come. Whatever a set takes
-// in raises its level, so a set that is below one of its own earlier levels has lost
+// A Level says in a few hundred bytes how far a set has come. Nothing that a set takes
+// in lowers its level, so a set that is below one of its own earlier levels has lost
 // something.
 type Level struct {
 	Dismissals sequenceSum `cbor:"1,keyasint"`
 	// Exclusions counts the removed nodes and the revocations.
 	Exclusions int      `cbor:"2,keyasint"`
 	Newest     []uint64 `cbor:"3,keyasint,omitempty"`
-	// Signed sums what roots and signers said, and Published what other nodes did.
+	// Signed sums what roots and signers said, and Published the records of other nodes.
 	Signed    sequenceSum `cbor:"4,keyasint"`
 	Published sequenceSum `cbor:"5,keyasint"`
 	// Latest are named, since a sum lets a gain hide a loss, and they are what a peer may lack.
@@ -122,14 +122,14 @@ func (s *Set) fullLevel(self Key) (level Level) {
 			level.Dismissals.addRank(statement)
 		case slot.Kind == KindRemoval, slot.Kind == KindRevocation:
 			exclusions = append(exclusions, statement)
+		case slot.Kind == KindGossipKey, slot.Kind.ByNode() && slot.Kind != KindRecord:
+			// No file is made from these, and agents take a lost step again.
 		case !slot.Kind.ByNode():
 			level.Signed.add(statement.sequence)
 			latest = amongLatest(latest, statement)
 		case slot.Author != self: // A fresh record of its own must not hide a loss.
 			level.Published.add(statement.sequence)
-			if slot.Kind == KindRecord { // No file is made from the others.
-				latest = amongLatest(latest, statement)
-			}
+			latest = amongLatest(latest, statement)
 		}
 	}
 	for _, statement := range latest {

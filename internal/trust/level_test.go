@@ -59,6 +59,24 @@ func TestASetThatLostSomethingIsBelowItsLevel(t *testing.T) {
 	}
 }
 
+// Agents take these steps by themselves, cut off or not, so a rollback can take the only copies.
+func TestALostStepOfAgentsHoldsNothingBack(t *testing.T) {
+	const self, signer, a tt.Actor = "self", "s1", "a"
+	old := []*trust.Statement{tt.Root.Appoints(signer), signer.Admits(a, 1, "a"), a.Publishes(1, 22)}
+	for _, lost := range []*trust.Statement{
+		signer.Says(tt.Nobody, 2, &trust.GossipKey{New: trust.GossipKeyID{Number: 2}, Step: trust.GossipAccept}).Statement(),
+		a.Says(a, 2, &trust.Progress{}).Statement(),
+	} {
+		had := setOf(append(slices.Clone(old), lost)...)
+		if had.Get(lost.Slot()) == nil {
+			t.Fatalf("the set did not take the %s", lost.Slot().Kind)
+		}
+		if !setOf(old...).Reaches(self.Key(), had.Level(self.Key())) {
+			t.Errorf("files wait for a %s, from which none is made", lost.Slot().Kind)
+		}
+	}
+}
+
 func TestAnotherSignerMayRepeatALostEdit(t *testing.T) {
 	const self, s1, s2, a tt.Actor = "self", "s1", "s2", "a"
 	old := []*trust.Statement{tt.Root.Appoints(s1), tt.Root.Appoints(s2), s1.Admits(a, 1, "a")}

@@ -124,6 +124,8 @@ func (a Actor) Says(about Actor, n uint64, body trust.Body) Envelope {
 		e.Kind, e.Topic = trust.KindFleetSettings, "known_hosts"
 	case *trust.Record:
 		e.Kind = trust.KindRecord
+	case *trust.Progress:
+		e.Kind = trust.KindProgress
 	}
 	return e
 }
