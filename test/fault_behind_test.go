@@ -69,6 +69,7 @@ func TestTheRevokedNodeCannotEndARollback(t *testing.T) {
 	})
 	awaitProblem(signer, behind, true)
 	must(t, hasRevoked(signer.KnownHosts(), stolen.HostKeys()...))
+	signer.Run("node", "set", signer.Name, "--label", "rack=7").Fails(1, "store has lost changes", "accept-rollback")
 
 	// To repeat the revocation is a way out.
 	signer.Run("node", "revoke", stolen.Name).OK()

@@ -100,17 +100,22 @@ func (r *Replica) Synced(peer gossip.PeerID) {
 // Complete reports whether the set has ever held all that a peer held.
 func (r *Replica) Complete() bool { return r.complete.Load() }
 
-// ErrNotSynced means that the set may be old. What is signed from it could bring back
-// what another signer has since taken away.
-var ErrNotSynced = hint.With(fmt.Errorf("this node has not caught up with a peer since its agent started, so it could undo newer changes; %w", rpc.ErrTemporary),
-	"let it reach a peer; a command can go ahead with --no-sync if nothing has changed while it was down")
+// What is signed from an old set could bring back what a signer has since taken away.
+var (
+	errNotSynced = hint.With(fmt.Errorf("this node has not caught up with a peer since its agent started, so it could undo newer changes; %w", rpc.ErrTemporary),
+		"let it reach a peer; a command can go ahead with --no-sync if nothing has changed while it was down")
+	errLostChanges = hint.With(fmt.Errorf("this node's store has lost changes, so it could undo them; %w", rpc.ErrTemporary), "%s", hint.Of(ErrBehind))
+)
 
 // CheckSynced fails unless a peer has had the chance to bring the set up to date, or there is no peer.
 func (r *Replica) CheckSynced() error {
 	now := r.Now()
 	isAlone := now.Complete && len(now.Nodes)+len(now.Displaced) <= 1
-	if now.Behind || !r.synced.Load() && !isAlone {
-		return ErrNotSynced
+	switch {
+	case now.Behind:
+		return errLostChanges
+	case !r.synced.Load() && !isAlone:
+		return errNotSynced
 	}
 	return nil
 }

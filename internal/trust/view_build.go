@@ -89,7 +89,7 @@ func (b *viewBuilder) eachWinner(statements []*Statement, use func(*Statement)) 
 func (b *viewBuilder) winner(rivals []*Statement) (winner *Statement) {
 	for _, s := range rivals {
 		if s.fault != nil {
-			b.fault(CodeUnusable, s.slot.Subject.Node, "", "a %s by %s is unusable: %.200v", s.slot.Kind, s.slot.Author, s.fault)
+			b.fault(CodeUnusable, s.slot.Subject.Node, "", "the %s by %s is unusable: %.200v", s.slot.Kind, s.slot.Author, s.fault)
 		}
 		if s.body != nil && s.outranks(winner) {
 			winner = s
