@@ -19,6 +19,7 @@ import (
 // of probes, one member a second, next ends.
 const memberlistMemory = 35 * time.Second
 
+// waitForStates waits until each observer sees each peer, other than itself, in a state.
 func waitForStates(observers, peers []*rig.Node, state string) {
 	for _, observer := range observers {
 		for _, peer := range peers {

@@ -346,5 +346,3 @@ func timeMerge(t *testing.T, what string, wait func()) {
 		t.Errorf("%s took more than %v", what, mergeLimit)
 	}
 }
-
-// waitForStates waits until each observer sees each peer, other than itself, in a state.

@@ -10,7 +10,7 @@ import (
 )
 
 // sshd charges its caller a second for each handshake without a login, and blocks
-// it at fifteen. A question takes up to two, so these keep the rollback from growing.
+// it at fifteen. A question takes up to two, so these keep that penalty from growing.
 const (
 	questionsPerRound = 2
 	shortestPause     = 5 * time.Second
