@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trustctl/trustctl/internal/etcd"
 	"github.com/trustctl/trustctl/internal/hostname"
 	"github.com/trustctl/trustctl/internal/trust"
 )
@@ -25,7 +27,7 @@ func labelFlag(command *cobra.Command, labels *trust.Labels, help string) {
 		}
 		*labels = labelsOrEmpty(*labels)
 		(*labels)[key] = value
-		return labels.Check()
+		return cmp.Or(labels.Check(), etcd.CheckLabel(key, value))
 	})
 }
 
