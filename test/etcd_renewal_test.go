@@ -99,3 +99,15 @@ func TestEtcdFilesOutlastTheIssuer(t *testing.T) {
 	}
 	member.WaitForNoProblem("etcd")
 }
+
+func TestNewTermsNameTheSANsThatTheyDrop(t *testing.T) {
+	t.Parallel()
+	f := etcdFleet(t, "kubespray", "etcd-1")
+	f.Start()
+	wantWarning(t, initCA(f, "--alt-name", "a.fleet.test", "--alt-name", "b.fleet.test", "--alt-name", "192.0.2.10", "--all-member-sans"), "")
+	wantWarning(t, initCA(f, "--lifetime", "30d"), "")
+	wantWarning(t, initCA(f, "--alt-name", "B.fleet.test."), "drops a.fleet.test, 192.0.2.10 from members' certificates; to keep all, add --alt-name a.fleet.test --alt-name 192.0.2.10")
+	wantWarning(t, initCA(f, "--alt-name", "b.fleet.test", "--alt-name", "c.fleet.test"), "")
+	wantWarning(t, f.Nodes[0].Run("ca", "rotate", "etcd", "--dry-run", "--alt-name", ""), "drops b.fleet.test, c.fleet.test from")
+	wantWarning(t, initCA(f, "--all-member-sans=false"), "drops the other members' names")
+}

@@ -38,6 +38,18 @@ func (a *app) chooseCAs(ctx context.Context, setup *issuer.Setup, came []*x509.C
 	return nil
 }
 
+// warnOfDroppedSANs names what new terms take out of the members' certificates.
+func (a *app) warnOfDroppedSANs(ctx context.Context, setup issuer.Setup) error {
+	if setup.AltNames == nil && setup.AllMemberSANs == nil {
+		return nil
+	}
+	fleet, err := a.fleet(ctx)
+	if err == nil {
+		a.Warn(setup.Drops(fleet.Issuers[setup.Bundle])...)
+	}
+	return err
+}
+
 // warnOfRoots says what a rotation does with the CAs above the one that it replaces.
 func (a *app) warnOfRoots(ctx context.Context, bundle trust.BundleName) error {
 	fleet, err := a.fleet(ctx)

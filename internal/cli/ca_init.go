@@ -117,6 +117,9 @@ func (a *app) issuerSetup(command *cobra.Command, f issuerFlags, bundle trust.Bu
 	if flags.Changed("all-member-sans") {
 		setup.AllMemberSANs = &f.allMemberSANs
 	}
+	if err := a.warnOfDroppedSANs(command.Context(), setup); err != nil {
+		return setup, err
+	}
 	// An empty --cert, as from an unset variable, must not quietly make a new CA.
 	var stray []string
 	flags.Visit(func(flag *pflag.Flag) {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/trustctl/trustctl/internal/etcd"
@@ -41,6 +42,32 @@ type Setup struct {
 type AltNames struct {
 	Names     []hostname.Name
 	Addresses []netip.Addr
+}
+
+// Drops says which SANs of the present terms, which may be nil, setup leaves out.
+func (setup Setup) Drops(present *trust.Issuer) (warnings []string) {
+	if present == nil {
+		return nil
+	}
+	if next := setup.AltNames; next != nil {
+		if dropped := slices.Concat(missing(present.AltNames, next.Names), missing(present.AltAddresses, next.Addresses)); len(dropped) > 0 {
+			warnings = append(warnings, fmt.Sprintf("--alt-name replaces the list of bundle %s, which drops %s from members' certificates; to keep all, add --alt-name %s",
+				setup.Bundle, strings.Join(dropped, ", "), strings.Join(dropped, " --alt-name ")))
+		}
+	}
+	if all := setup.AllMemberSANs; all != nil && !*all && present.AllMemberSANs {
+		warnings = append(warnings, "--all-member-sans=false drops the other members' names and addresses from each member's certificate")
+	}
+	return warnings
+}
+
+func missing[SAN comparable](all, kept []SAN) (texts []string) {
+	for _, san := range all {
+		if !slices.Contains(kept, san) {
+			texts = append(texts, fmt.Sprint(san))
+		}
+	}
+	return texts
 }
 
 // Init makes this signer a bundle's issuer, or changes the terms on which it is.
