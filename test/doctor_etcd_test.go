@@ -134,6 +134,9 @@ func TestDoctorComparesEtcdAccessAndLabelsAcrossNodes(t *testing.T) {
 	examine(t, web).has()
 	p.has()
 
+	for _, command := range [][]string{{"node", "set", web.Name}, {"token", "create", "--name", "x"}, {"rule", "add", "x"}, {"init"}} {
+		p.Run(append(command, "--label", "etcd=member,client")...).Fails(2, "one role")
+	}
 	p.Run("node", "set", web.Name, "--label", "etcd=cleint", "--remove-label", "ectd").OK()
 	web.WaitForProblem("etcd", "")
 	examine(t, web).has(finding("etcd-label", web.Name, "etcd=cleint"))
@@ -160,4 +163,30 @@ func TestDoctorFindsALeafThatWasNotRenewed(t *testing.T) {
 	p.has(finding("agent-down"), overdue, overdue, overdue)
 	p.Start()
 	p.has()
+}
+
+// The stray lists the same three members as the others do, and never gets a quorum.
+func TestDoctorFindsAMemberOfAnotherCluster(t *testing.T) {
+	t.Parallel()
+	for _, version := range []rig.EtcdVersion{rig.Etcd34, rig.Etcd37} {
+		t.Run(string(version), func(t *testing.T) {
+			t.Parallel()
+			f, p := etcdPatients(t, "kubespray", []string{"etcd-1", "etcd-2", "etcd-3"})
+			cluster := rig.NewEtcdCluster(t, version, f.Nodes...)
+			cluster.Start()
+			p.has()
+
+			stray := cluster.Members[2]
+			stray.Stop()
+			must(t, os.RemoveAll(stray.Node.Path("etcd")))
+			stray.Variables = append(stray.Variables, "ETCD_INITIAL_CLUSTER_TOKEN=set-up-again")
+			stray.Start()
+			apart := func(n *rig.Node) []string {
+				return finding("etcd-members", "the etcd on "+n.Name+" is in the cluster with ID", "data directory")
+			}
+			p.has(apart(stray.Node))
+			examine(t, stray.Node).has(apart(f.Nodes[0]), apart(f.Nodes[1]))
+			p.Run("ca", "rotate", "etcd", "--skip", stray.Node.Name).Fails(1, "is in the cluster with ID")
+		})
+	}
 }

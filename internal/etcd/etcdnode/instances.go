@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/trustctl/trustctl/internal/etcd"
+	"github.com/trustctl/trustctl/internal/trust"
 )
 
 // AllInstances returns a Config for each etcd process of a member, with its own URLs and
@@ -45,4 +46,13 @@ func (s Config) ClusterURLs() (urls []string) {
 		urls = append(urls, client)
 	}
 	return urls
+}
+
+// PeerURLOf returns where a labelled member serves this etcd's peers.
+func (s Config) PeerURLOf(member *trust.Node) string {
+	if s.Instance != "" {
+		return "https://" + net.JoinHostPort(HostOf(member), strconv.Itoa(int(portOf(s.PeerAddress()))))
+	}
+	_, peer := URLsOf(member)
+	return peer
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/trustctl/trustctl/internal/etcd"
@@ -57,6 +58,27 @@ func checkInstance(ctx context.Context, s etcdnode.Config) []error {
 	if err != nil {
 		return []error{err}
 	}
+	var apart map[*trust.Node]error
+	var comparing sync.WaitGroup
+	comparing.Go(func() { apart = c.compareClusterIDs(ctx) })
+	stops := c.checkCluster(ctx)
+	comparing.Wait()
+	for _, member := range etcd.Members(s.View, s.BundleName()) {
+		// One that the member list lacks is named already.
+		if fault := apart[member]; fault != nil && !slices.ContainsFunc(stops, func(err error) bool { return isAbout(err, member) }) {
+			stops = append(stops, fault)
+		}
+	}
+	return stops
+}
+
+func isAbout(err error, member *trust.Node) bool {
+	found := CodeMembers.Of("", err)[0]
+	return found.Code == CodeMembers && found.Subject == string(member.Name)
+}
+
+func (c *realCluster) checkCluster(ctx context.Context) []error {
+	s := c.Config
 	unreachable := func(format string, args ...any) []error {
 		return []error{CodeUnreachable.Mark(s.Instance, hint.With(errors.New(named(s, fmt.Sprintf(format, args...))),
 			"start it; if it runs, check that it uses this node's files and asks for client certificates, and set its client_url and peer_url"))}

@@ -58,14 +58,18 @@ func openCluster(s etcdnode.Config) (_ *realCluster, err error) {
 
 type request func(context.Context, *clientv3.Client) error
 
-// call makes a new client each time, as an open connection would outlive the
-// trust that it was made with.
-func (c *realCluster) call(ctx context.Context, endpoints []string, do request) error {
+func (c *realCluster) tlsFor(pair tls.Certificate) *tls.Config {
 	roots := x509.NewCertPool()
 	for _, ca := range c.cas {
 		roots.AddCert(ca)
 	}
-	settings := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{c.admin}, MinVersion: tls.VersionTLS12}
+	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+}
+
+// call makes a new client each time, as an open connection would outlive the
+// trust that it was made with.
+func (c *realCluster) call(ctx context.Context, endpoints []string, do request) error {
+	settings := c.tlsFor(c.admin)
 	if c.Role == etcd.Member && slices.Equal(endpoints, []string{c.ClientURL}) {
 		settings.ServerName = string(c.Node.Name) // The certificate may not list the address at which etcd was found.
 	}
