@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -210,7 +211,7 @@ func TestRetiringASignerKeepsItsWork(t *testing.T) {
 
 	result := first.Run("signer", "remove", first.Name)
 	mustSay(t, result.OK(), "no node, CA or revocation changes")
-	mustSay(t, result.Stderr, `issues for bundle etcd.*issuer-etcd-\*\.json.*ca init etcd`)
+	mustSay(t, result.Stderr, `issues for bundle etcd.*move its private/issuer-etcd-\*\.json.*ca init etcd`)
 	waitForSigners(second, second)
 	second.WaitToList(retired.Name)
 	second.WaitToTrust(first, second)
@@ -219,9 +220,15 @@ func TestRetiringASignerKeepsItsWork(t *testing.T) {
 	// What the warning says to do works.
 	second.Agent.Await(func() error { return second.Run("render", "ca-bundle", "etcd").Err() })
 	second.Run("ca", "init", "etcd").Fails(1, "cannot read its CA")
-	rig.Run(t, rig.Command(t, "sh", "-c", `cp -p "$0"/private/issuer-etcd-*.json "$1"/private/`, first.DataDir, second.DataDir)).OK()
+	mustSay(t, examine(t, first).doctor().Stdout, `ca-key-left .advice.`, `issuer-etcd-`)
+	rig.Run(t, rig.Command(t, "sh", "-c", `mv "$0"/private/issuer-etcd-*.json "$1"/private/`, first.DataDir, second.DataDir)).OK()
 	second.Run("ca", "init", "etcd").OK()
 	mustSay(t, second.Run("signer", "list").OK(), `admin-2.* etcd\n`)
+	for _, n := range []*rig.Node{first, second} {
+		if said := examine(t, n).doctor().Stdout; strings.Contains(said, "ca-key-left") {
+			t.Errorf("after the move, doctor on %s says:\n%s", n.Name, said)
+		}
+	}
 }
 
 func TestEphemeralNodesDropOutUnlessTheSignerIsCutOff(t *testing.T) {

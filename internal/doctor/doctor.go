@@ -28,7 +28,7 @@ var checks = []func(context.Context, *run){
 	checkOwnServer, checkPeerServers, checkPubFiles, checkSharedKeys,
 	checkGrants, checkDerivedNames,
 	checkLines, checkClient,
-	checkPorts, checkRootKey,
+	checkPorts, checkRootKey, checkLeftCAKeys,
 	checkSSHCA, checkOwnCertificate,
 	checkExpiry, checkEtcdLabels, checkEtcdRoots, checkEtcdAccess, checkEtcdFiles, checkEtcdReaders, checkLiveEtcd,
 	checkLeftBehind, checkInstallerKey, checkEtcdUnit,

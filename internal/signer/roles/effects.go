@@ -164,7 +164,7 @@ func (p *Planner) warnings(signer trust.Key, standing upheld, after *trust.View,
 		if p.view.Issuers[bundle].Signer != signer || later != nil && later.Signer != signer {
 			continue
 		}
-		fix := fmt.Sprintf(`copy its private/issuer-%s-*.json to another signer's data_dir, and run "trustctl ca init %[1]s" there; or, without that file, "trustctl ca rotate %[1]s"`, bundle)
+		fix := fmt.Sprintf(`move its private/issuer-%s-*.json to another signer's data_dir, leaving no copy, and run "trustctl ca init %[1]s" there; or, without that file, "trustctl ca rotate %[1]s"`, bundle)
 		if later == nil {
 			fix = fmt.Sprintf(`run "trustctl ca init %s" on another signer`, bundle)
 		} else if voids {
