@@ -98,3 +98,37 @@ func TestAnAcceptedRollbackStaysAccepted(t *testing.T) {
 	signer.Run("render").OK()
 	signer.WaitToList(signer.Name, signer.ReplaceHostKey())
 }
+
+func TestRenderUndoesNoRevocationWhileTheAgentIsStopped(t *testing.T) {
+	t.Parallel()
+	f := rig.NewFleet(t)
+	signer, web, stolen := f.Node("signer"), f.Node("web"), f.Node("stolen")
+	f.Start()
+	restore := imageOf(t, web)
+	stolen.Stop()
+	signer.Run("node", "revoke", stolen.Name).OK()
+	rig.Eventually(t, func() error { return hasRevoked(web.KnownHosts(), stolen.HostKeys()...) })
+	web.Stop()
+	signer.Stop()
+
+	// A write from a sound store leaves the file's level on it.
+	before := web.KnownHosts()
+	web.Run("render", "--hash", "--output", web.KnownHostsPath).OK()
+	if web.KnownHosts() == before {
+		t.Fatal("the file was not written")
+	}
+	restore(web)
+	for _, command := range [][]string{{"render"}, {"render", "krl", "--output", web.Path("krl")}, {"render", "--output", web.KnownHostsPath}} {
+		web.Run(command...).Fails(1, behind)
+	}
+	web.Start()
+	awaitProblem(web, behind, true)
+	web.Stop()
+
+	// The output counts even if the settings no longer name it.
+	restore(web)
+	kept := web.KnownHostsPath
+	web.Set("known_hosts.path", web.Path("elsewhere"))
+	web.Run("render", "--output", kept).Fails(1, behind)
+	must(t, hasRevoked(rig.ReadFile(t, kept), stolen.HostKeys()...))
+}

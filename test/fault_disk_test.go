@@ -129,7 +129,7 @@ func TestAChangeThatIsNotSavedKeepsItsWarnings(t *testing.T) {
 	defer fillStore(t, signer, signer)()
 	set := signer.Run("node", "set", web.Name, "--label", "role=web", "--remove-label", "absent")
 	revoke := signer.Run("node", "revoke", web.Name, "--yes")
-	for want, got := range map[string]rig.Result{`had no label "absent"`: set, "revoked node " + web.Name: revoke, "Revocation cannot reach": revoke} {
+	for want, got := range map[string]rig.Result{`had no label "absent"`: set, "revoked node " + web.Name: revoke, "Revocation cannot reach": revoke, "SSHFP": revoke} {
 		if got.Status == 0 || !strings.Contains(got.Stderr, "the change is made") || !strings.Contains(got.Stdout+got.Stderr, want) {
 			t.Errorf("want the failure and %q, got %v", want, got)
 		}
@@ -181,8 +181,8 @@ func TestFaultFileAheadOfItsStore(t *testing.T) {
 			restore(web)
 		} else {
 			lose()
-			web.Run("render").Fails(1)
 		}
+		web.Run("render").Fails(1)
 		stopWatching, krl := watchFiles(t, web), rig.ReadFile(t, web.Path("krl"))
 		web.Start()
 		awaitProblem(web, problem, true)

@@ -46,6 +46,8 @@ var errFound = errors.New("found a fault")
 type app struct {
 	term.Terminal
 	configPath string
+	// replacing is the --output of a command that makes a file.
+	replacing string
 	// started is set once cobra has accepted the command line.
 	started bool
 }
@@ -141,7 +143,7 @@ func (a *app) fleet(ctx context.Context) (*nodeview.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nodeview.Load(ctx, datadir.Dir(settings.DataDir))
+	return nodeview.Load(ctx, datadir.Dir(settings.DataDir), append(nodeview.KeptFiles(settings), a.replacing)...)
 }
 
 // call calls this node's agent.

@@ -72,6 +72,7 @@ func (a *app) emitting(out *output, format format, build func(ctx context.Contex
 		if err := checkReplaceable(out.path); err != nil {
 			return err
 		}
+		a.replacing = out.path
 		content, err := build(command.Context(), args)
 		if err != nil {
 			return withFileAge(err, out.path)

@@ -148,13 +148,13 @@ func (w *writer) try(ctx context.Context, f File, attempt int) (changed bool, er
 	p.removeLeftovers()
 	sameBytes := old.file != nil && addUpTo(content, old.content)
 	if sameBytes && want == old.access {
-		if stamp := w.newStamp(); string(stamp) != old.attributes[stampAttribute] {
+		if stamp := w.newStamp(old); string(stamp) != old.attributes[stampAttribute] {
 			setStamp(old.file, stamp)
 		}
 		pickedUp()
 		return false, nil
 	}
-	s, err := p.stage(content, want, old.attributes, w.newStamp())
+	s, err := p.stage(content, want, old.attributes, w.newStamp(old))
 	if err != nil {
 		return false, err
 	}
@@ -185,11 +185,15 @@ func addUpTo(pieces [][]byte, whole []byte) (same bool) {
 	return len(whole) == 0
 }
 
-func (w *writer) newStamp() []byte {
-	if w.stamp == nil {
-		return nil
+// newStamp is old's own unless this is a keeper's write: the agent must still see what it once knew.
+func (w *writer) newStamp(old *version) []byte {
+	if w.stamp != nil {
+		return w.stamp()
 	}
-	return w.stamp()
+	if stamp, ok := old.attributes[stampAttribute]; ok {
+		return []byte(stamp)
+	}
+	return nil
 }
 
 func (p *place) writeStream(ctx context.Context, f File) (err error) {

@@ -170,8 +170,11 @@ func readLevelFile(dir datadir.Dir) (sealed []byte) {
 	return content[2:min(2+int(binary.BigEndian.Uint16(content)), levelFileSize)]
 }
 
-// IsBehind reports whether a stopped agent had more than the statements that it saved.
-func IsBehind(dir datadir.Dir, identity *datadir.Identity, saved *trust.Set) bool {
-	level, ok := identity.Fleet.OpenLevel(identity.Self(), readLevelFile(dir))
-	return ok && !saved.Reaches(identity.Self(), level)
+// IsBehind reports whether a stopped agent had more than the statements that it saved,
+// by the level in dir or by one of those that it left on files.
+func IsBehind(dir datadir.Dir, identity *datadir.Identity, saved *trust.Set, onFiles [][]byte) bool {
+	return slices.ContainsFunc(append(onFiles, readLevelFile(dir)), func(sealed []byte) bool {
+		level, ok := identity.Fleet.OpenLevel(identity.Self(), sealed)
+		return ok && !saved.Reaches(identity.Self(), level)
+	})
 }

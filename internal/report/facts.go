@@ -55,7 +55,7 @@ type Facts struct {
 // that it cannot get becomes a gap.
 func Gather(ctx context.Context, settings *config.Config, since time.Time) (*Facts, error) {
 	dir := datadir.Dir(settings.DataDir)
-	fleet, err := nodeview.Load(ctx, dir)
+	fleet, err := nodeview.Load(ctx, dir, nodeview.KeptFiles(settings)...)
 	if err != nil {
 		return nil, err
 	}

@@ -123,7 +123,7 @@ func (s *Set) fullLevel(self Key) (level Level) {
 		case slot.Kind == KindRemoval, slot.Kind == KindRevocation:
 			exclusions = append(exclusions, statement)
 		case slot.Kind == KindGossipKey, slot.Kind.ByNode() && slot.Kind != KindRecord:
-			// No file is made from these, and agents take a lost step again.
+			// They change nobody's trust, and agents take a lost step again.
 		case !slot.Kind.ByNode():
 			level.Signed.add(statement.sequence)
 			latest = amongLatest(latest, statement)

@@ -11,6 +11,7 @@ import (
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/install"
 	"github.com/trustctl/trustctl/internal/replica"
 	"github.com/trustctl/trustctl/internal/replica/store"
 	"github.com/trustctl/trustctl/internal/resolve"
@@ -39,11 +40,11 @@ type State struct {
 var ErrIncomplete = hint.With(errors.New("this node has not finished its first sync"),
 	`start the agent, and let it reach a peer; "trustctl status" shows how far it is`)
 
-// Load returns the state of the node in dir.
-func Load(ctx context.Context, dir datadir.Dir) (*State, error) {
+// Load returns the state of the node in dir. A stopped agent's is Behind if it is older than one of the kept files.
+func Load(ctx context.Context, dir datadir.Dir, kept ...string) (*State, error) {
 	reply, err := control.Call(ctx, dir, control.GetState, rpc.None{})
 	if errors.Is(err, control.ErrNotRunning) {
-		return fromDisk(dir)
+		return fromDisk(dir, kept)
 	}
 	if err != nil {
 		return nil, err
@@ -66,10 +67,14 @@ func Load(ctx context.Context, dir datadir.Dir) (*State, error) {
 	return s, nil
 }
 
-func fromDisk(dir datadir.Dir) (*State, error) {
+func fromDisk(dir datadir.Dir, kept []string) (*State, error) {
 	identity, err := dir.Identity()
 	if err != nil {
 		return nil, err
+	}
+	var levels [][]byte
+	for _, path := range kept {
+		levels = append(levels, install.StampOf(path))
 	}
 	return readStore(dir, identity.Fleet, func(db *store.Store) (*State, error) {
 		complete, completeErr := db.Complete()
@@ -83,7 +88,7 @@ func fromDisk(dir datadir.Dir) (*State, error) {
 		}
 		set := trust.NewSet(identity.Fleet)
 		set.Merge(store.StatementsOf(entries), nil)
-		s := &State{View: set.View(), Self: identity.Self(), Answers: answers, Behind: replica.IsBehind(dir, identity, set)}
+		s := &State{View: set.View(), Self: identity.Self(), Answers: answers, Behind: replica.IsBehind(dir, identity, set, levels)}
 		for _, entry := range entries {
 			if entry.Seen.After(s.LastChange) {
 				s.LastChange = entry.Seen
