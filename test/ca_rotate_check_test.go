@@ -111,3 +111,57 @@ func TestCARotateNamesAnAgentThatCannotCheck(t *testing.T) {
 		t.Errorf("the old agent is not named: %v", result)
 	}
 }
+
+func TestCARotateWantsEtcdsMembersToBeTheLabelledOnes(t *testing.T) {
+	t.Parallel()
+	f := newCAFleet(t, rig.Etcd34, 3, 0)
+	f.startEtcd()
+	refused := func(causes ...string) {
+		t.Helper()
+		rig.Eventually(t, func() error {
+			dry := f.rotate("--dry-run", "--allow-downtime")
+			said := strings.Join(strings.Fields(dry.Stdout), " ")
+			if dry.Status != 1 || slices.ContainsFunc(causes, func(cause string) bool { return !strings.Contains(said, cause) }) {
+				return fmt.Errorf("want %q: %v", causes, dry)
+			}
+			return nil
+		})
+		f.rotate("--allow-downtime").Fails(1, causes...)
+	}
+	first, last := f.members[0], f.members[2]
+	f.signer.Run("node", "set", last.Name, "--remove-label", "etcd").OK()
+	refused(`etcd has the member "`+last.Name+`"`, "no node labelled etcd=member")
+	f.LabelEtcd("member", last)
+
+	first.Set("etcd.peer_url", "https://"+first.HostPort(1))
+	first.Reload()
+	refused(first.Name+": etcd", "nothing listens")
+	first.Set("etcd.peer_url", "https://"+first.HostPort(rig.EtcdPeerPort))
+	first.Reload()
+
+	// It has left etcd and still has its label, so it stops a rotation only until it is skipped.
+	var id string
+	for line := range strings.Lines(first.Etcdctl(rig.Etcd34, "member", "list").OK()) {
+		if strings.Contains(line, last.Name) {
+			id, _, _ = strings.Cut(line, ",")
+		}
+	}
+	f.cluster.Members[2].Stop()
+	rig.Eventually(t, func() error { return first.Etcdctl(rig.Etcd34, "member", "remove", id).Err() })
+	refused(last.Name + " is labelled etcd=member, but is not a member")
+	f.wantRestarts(1, 0, 0, 0)
+	if out := f.rotate("--allow-downtime", "--skip", last.Name).OK(); !strings.Contains(out, "the rotation is done") {
+		t.Errorf("the last words are %q", out)
+	}
+}
+
+func TestCARotateWantsTheRightToTheLock(t *testing.T) {
+	t.Parallel()
+	f := newCAFleet(t, rig.Etcd34, 1, 0)
+	f.startEtcd()
+	for _, command := range []string{"user add root --no-password", "user grant-role root root", "user add etcd-admin-etcd-1 --no-password", "auth enable"} {
+		f.members[0].Etcdctl(rig.Etcd34, strings.Fields(command)...).OK()
+	}
+	f.rotate("--allow-downtime").Fails(1, "cannot take the lock", "let the user etcd-admin-etcd-1 read and write")
+	f.wantRestarts(0, 0)
+}

@@ -165,7 +165,7 @@ func TestDoctorFindsALeafThatWasNotRenewed(t *testing.T) {
 	p.has()
 }
 
-// The stray lists the same three members as the others do, and never gets a quorum.
+// At first the stray lists the same three members as the others do, and never gets a quorum.
 func TestDoctorFindsAMemberOfAnotherCluster(t *testing.T) {
 	t.Parallel()
 	for _, version := range []rig.EtcdVersion{rig.Etcd34, rig.Etcd37} {
@@ -178,15 +178,25 @@ func TestDoctorFindsAMemberOfAnotherCluster(t *testing.T) {
 
 			stray := cluster.Members[2]
 			stray.Stop()
+			if gaps := p.has(); !strings.Contains(gaps, stray.Node.Name+" does not give its cluster ID") {
+				t.Errorf("with one member stopped, not checked: %s", gaps)
+			}
 			must(t, os.RemoveAll(stray.Node.Path("etcd")))
 			stray.Variables = append(stray.Variables, "ETCD_INITIAL_CLUSTER_TOKEN=set-up-again")
 			stray.Start()
-			apart := func(n *rig.Node) []string {
-				return finding("etcd-members", "the etcd on "+n.Name+" is in the cluster with ID", "data directory")
-			}
-			p.has(apart(stray.Node))
-			examine(t, stray.Node).has(apart(f.Nodes[0]), apart(f.Nodes[1]))
-			p.Run("ca", "rotate", "etcd", "--skip", stray.Node.Name).Fails(1, "is in the cluster with ID")
+			apart := finding("etcd-members", "2 clusters: etcd-1.fleet.test and etcd-2.fleet.test in cluster", "; etcd-3.fleet.test in cluster", "stop etcd")
+			p.has(apart)
+			examine(t, stray.Node).has(apart)
+			p.Run("ca", "rotate", "etcd", "--skip", stray.Node.Name).Fails(1, "2 clusters")
+
+			// As a healthy cluster of one, it must not blame the others.
+			stray.Stop()
+			must(t, os.RemoveAll(stray.Node.Path("etcd")))
+			stray.Variables = append(stray.Variables, "ETCD_INITIAL_CLUSTER="+stray.Node.Name+"=https://"+stray.Node.HostPort(rig.EtcdPeerPort))
+			stray.Start()
+			cluster.WaitUntilUp()
+			p.has(apart)
+			examine(t, stray.Node).has(apart)
 		})
 	}
 }

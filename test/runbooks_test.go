@@ -212,8 +212,21 @@ func (s *site) refusesStolen(n int) {
 	}
 }
 
+// stray has etcd-3 come back as a cluster of one.
+func (s *site) stray() {
+	m := s.machine(3)
+	m.sh(fmt.Sprintf(`systemctl stop etcd; rm -r /var/lib/etcd/default; cp /etc/default/etcd /run/default
+		echo ETCD_INITIAL_CLUSTER=%s=https://%s:2380 >>/etc/default/etcd; systemctl start etcd; cp /run/default /etc/default/etcd`, m.name, m.Addr)).OK()
+	eventually(s.t, "trustctl doctor --json | grep 'A member is in another cluster'", s.machines...)
+	s.follow("A member is in another cluster")
+	s.follow("Take it out of etcd")
+	s.follow("Start its etcd", about(4, 3)...)
+	s.isWhole()
+}
+
 func (s *site) changeMembers() {
 	s.startCluster("")
+	s.stray()
 	s.addMember(4)
 	s.follow("Take it out of etcd")
 	s.follow("Remove a member")

@@ -68,7 +68,10 @@ func checkLiveEtcd(ctx context.Context, r *run) {
 // checkEtcdCluster finds what no handshake shows: a cluster of one looks healthy too.
 func (r *run) checkEtcdCluster(ctx context.Context, s etcdnode.Config) {
 	stops, unchecked := restart.Check(ctx, s)
-	for _, p := range restart.CodeUnreachable.Of("etcd", append(stops, unchecked...)...) {
+	for _, gap := range unchecked {
+		r.skip(gap.Error(), restart.CodeMembers)
+	}
+	for _, p := range restart.CodeUnreachable.Of("etcd", stops...) {
 		if p.Code == restart.CodeUnreachable {
 			r.skip("the member list cannot be compared with the labels: "+p.Message, restart.CodeMembers, restart.CodeLock, p.Code)
 		} else {

@@ -84,7 +84,7 @@ func (s Survey) ask(ctx context.Context, replies []reply, onlyUnmanaged bool) {
 		asking.Go(func() {
 			defer func() { <-slots }()
 			for {
-				r.answer, r.err = s.call(ctx, r.node, request{s.issuer.Bundle, s.old.Raw, onlyUnmanaged || !r.affected, s.rotation.To.Issuing})
+				r.answer, r.err = s.call(ctx, r.node, request{s.issuer.Bundle, s.old.Raw, onlyUnmanaged || !r.affected, s.rotation.To.Issuing, s.rotation.Skipped})
 				if !r.isBehind() || time.Since(began) > catchUpTime || !wait.Sleep(ctx, catchUpPoll) {
 					break
 				}

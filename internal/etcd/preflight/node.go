@@ -98,7 +98,7 @@ func (c *Checker) answer(ctx context.Context, caller api.Caller, asked request) 
 		}
 		// Under an expired CA nothing can connect, and the rotation is the cure.
 		if time.Now().Before(old.NotAfter) {
-			a.tryPrograms(ctx, s)
+			a.tryPrograms(ctx, s, asked.Skipped)
 		}
 	} else if self := view.NodeByKey(c.Node.Self()); !kept && len(granted) == 0 || slices.Contains(etcd.Members(view, asked.Bundle), self) {
 		a.Stops = append(a.Stops, checkFiles.Findings(hint.With(fmt.Errorf("its etcd label and its etcd section do not both name bundle %s", asked.Bundle),
@@ -188,7 +188,7 @@ func (a *answer) requireProgram(setting string, command []string) {
 }
 
 // tryPrograms asks etcd and its clients, side by side, whether they work.
-func (a *answer) tryPrograms(ctx context.Context, s etcdnode.Config) {
+func (a *answer) tryPrograms(ctx context.Context, s etcdnode.Config, skipped []trust.Key) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	var trying sync.WaitGroup
@@ -207,7 +207,7 @@ func (a *answer) tryPrograms(ctx context.Context, s etcdnode.Config) {
 	if s.Role == etcd.Member && hasKubernetes(s) {
 		trying.Go(func() { leaseErr = a.listLeases(ctx, s) })
 	}
-	stops, gaps := restart.Check(ctx, s)
+	stops, gaps := restart.Check(ctx, s, skipped...)
 	trying.Wait()
 	a.add(checkEtcd)(stops, gaps)
 	a.Unchecked = append(a.Unchecked, checkLeftBehind.Findings(leaseErr)...)

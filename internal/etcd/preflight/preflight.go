@@ -23,7 +23,8 @@ type request struct {
 	// OnlyUnmanaged leaves out every other check.
 	OnlyUnmanaged bool `cbor:"3,keyasint,omitempty"`
 	// NewCA is in DER, and empty for one that trustctl is yet to make.
-	NewCA []byte `cbor:"4,keyasint,omitempty"`
+	NewCA   []byte      `cbor:"4,keyasint,omitempty"`
+	Skipped []trust.Key `cbor:"5,keyasint,omitempty"`
 }
 
 type answer struct {

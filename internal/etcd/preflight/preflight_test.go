@@ -240,7 +240,7 @@ func TestOnlyASignerMayAsk(t *testing.T) {
 func TestTheCallKeepsItsFormat(t *testing.T) {
 	finding, addresses := []Finding{{"n", checkLeftBehind, "message", "remedy"}}, []netip.Addr{netip.MustParseAddr("192.0.2.1")}
 	sample := tt.Must(codec.Marshal([]any{
-		checkCall.Name, request{"etcd", []byte{1}, true, nil}, answer{finding, finding, []string{"etcd"}, addresses, true, addresses},
+		checkCall.Name, request{Bundle: "etcd", CA: []byte{1}, OnlyUnmanaged: true}, answer{finding, finding, []string{"etcd"}, addresses, true, addresses},
 		trust.Hold{Node: m1.Key(), Reason: "reason"},
 	}))
 	tt.Frozen(t, "check-v1.cbor", sample)

@@ -31,11 +31,12 @@ const (
 	CodeLock    problem.Code = "etcd-lock"
 )
 
-// Check returns what would keep this node from taking its turn in a rotation, and what
-// it could not look at. It changes nothing.
-func Check(ctx context.Context, s etcdnode.Config) (stops, unchecked []error) {
+// Check returns what would keep this node from taking its turn in a rotation that skips
+// these nodes, and what it could not look at. It changes nothing.
+func Check(ctx context.Context, s etcdnode.Config, skipped ...trust.Key) (stops, unchecked []error) {
 	for _, instance := range s.AllInstances() {
-		stops = append(stops, checkInstance(ctx, Locate(ctx, instance))...)
+		found, gaps := checkInstance(ctx, Locate(ctx, instance), skipped)
+		stops, unchecked = append(stops, found...), append(unchecked, gaps...)
 	}
 	switch {
 	case s.Role != etcd.Client || len(s.Clients)+len(s.OnChange) == 0:
@@ -53,35 +54,48 @@ func Check(ctx context.Context, s etcdnode.Config) (stops, unchecked []error) {
 	return stops, unchecked
 }
 
-func checkInstance(ctx context.Context, s etcdnode.Config) []error {
+func checkInstance(ctx context.Context, s etcdnode.Config, skipped []trust.Key) (stops, unchecked []error) {
 	c, err := openCluster(s)
 	if err != nil {
-		return []error{err}
+		return []error{err}, nil
 	}
-	var apart map[*trust.Node]error
-	var comparing sync.WaitGroup
-	comparing.Go(func() { apart = c.compareClusterIDs(ctx) })
-	stops := c.checkCluster(ctx)
-	comparing.Wait()
+	var ids map[*trust.Node]clusterID
+	var asking sync.WaitGroup
+	asking.Go(func() { ids = c.clusterIDs(ctx) })
+	stops, absent := c.checkCluster(ctx)
+	asking.Wait()
+	own := ids[s.Node]
+	if own.err != nil && len(stops) == 0 {
+		unchecked = append(unchecked, errors.New(named(s, "etcd does not give its cluster ID: "+own.err.Error())))
+	}
+	var compared []*trust.Node
 	for _, member := range etcd.Members(s.View, s.BundleName()) {
-		// One that the member list lacks is named already.
-		if fault := apart[member]; fault != nil && !slices.ContainsFunc(stops, func(err error) bool { return isAbout(err, member) }) {
-			stops = append(stops, fault)
+		// An instance need not run on every member.
+		isExpected, isListed := s.Instance == "" && !slices.Contains(skipped, member.Key), !slices.Contains(absent, member)
+		switch id := ids[member]; {
+		case !isListed && !isExpected:
+		case own.err == nil && id.err == nil && (isListed || id != own):
+			compared = append(compared, member)
+		case !isListed:
+			stops = append(stops, CodeMembers.Mark(string(member.Name), hint.With(
+				fmt.Errorf("%s is labelled etcd=member, but is not a member of the etcd on %s", member.Name, s.Node.Name),
+				`add it with "etcdctl member add", or remove its label; an etcd that had a data directory before it was set up is a cluster of its own`)))
+		case own.err == nil && isExpected:
+			unchecked = append(unchecked, fmt.Errorf("the etcd on %s does not give its cluster ID: %w", member.Name, id.err))
 		}
 	}
-	return stops
+	if err := checkOneCluster(s, compared, ids); err != nil {
+		stops = append(stops, err)
+	}
+	return stops, unchecked
 }
 
-func isAbout(err error, member *trust.Node) bool {
-	found := CodeMembers.Of("", err)[0]
-	return found.Code == CodeMembers && found.Subject == string(member.Name)
-}
-
-func (c *realCluster) checkCluster(ctx context.Context) []error {
+// checkCluster also returns the labelled members that etcd does not list.
+func (c *realCluster) checkCluster(ctx context.Context) (stops []error, absent []*trust.Node) {
 	s := c.Config
-	unreachable := func(format string, args ...any) []error {
+	unreachable := func(format string, args ...any) ([]error, []*trust.Node) {
 		return []error{CodeUnreachable.Mark(s.Instance, hint.With(errors.New(named(s, fmt.Sprintf(format, args...))),
-			"start it; if it runs, check that it uses this node's files and asks for client certificates, and set its client_url and peer_url"))}
+			"start it; if it runs, check that it uses this node's files and asks for client certificates, and set its client_url and peer_url"))}, nil
 	}
 	switch found := c.inspect(ctx); {
 	case found.condition == down, found.condition == unclear:
@@ -97,7 +111,7 @@ func (c *realCluster) checkCluster(ctx context.Context) []error {
 		healthy, isLearner = c.examine(ctx, s.ClientURL)
 	}
 	if !healthy {
-		return []error{CodeUnreachable.Mark(s.Instance, hint.With(errors.New(named(s, "etcd is not in a healthy quorum")), "start the other members"))}
+		return []error{CodeUnreachable.Mark(s.Instance, hint.With(errors.New(named(s, "etcd is not in a healthy quorum")), "start the other members"))}, nil
 	}
 	// Others might be clusters of their own, so only a learner's node asks them.
 	endpoints := []string{s.ClientURL}
@@ -108,14 +122,14 @@ func (c *realCluster) checkCluster(ctx context.Context) []error {
 	if err != nil {
 		return unreachable("etcd does not list its members: %v", err)
 	}
-	stops := compareMembers(s, members)
+	stops, absent = compareMembers(s, members)
 	if err := c.checkLock(ctx, endpoints); err != nil {
 		stops = append(stops, err)
 	}
-	return stops
+	return stops, absent
 }
 
-func compareMembers(s etcdnode.Config, members []*pb.Member) (stops []error) {
+func compareMembers(s etcdnode.Config, members []*pb.Member) (stops []error, absent []*trust.Node) {
 	labelled := etcd.Members(s.View, s.BundleName())
 	for _, member := range members {
 		i := slices.IndexFunc(labelled, func(node *trust.Node) bool { return isAt(member, node) })
@@ -130,14 +144,7 @@ func compareMembers(s etcdnode.Config, members []*pb.Member) (stops []error) {
 			errors.New(named(s, fmt.Sprintf("etcd has the member %.80q at %.200q, which is no node labelled etcd=member, and would never get a new CA", member.Name, member.PeerURLs))),
 			`enrol and label that machine, or take it out with "etcdctl member remove"`)))
 	}
-	for _, node := range labelled {
-		if s.Instance == "" { // An instance need not run on every member.
-			stops = append(stops, CodeMembers.Mark(string(node.Name), hint.With(
-				fmt.Errorf("%s is labelled etcd=member, but is not a member of the etcd on %s", node.Name, s.Node.Name),
-				`add it with "etcdctl member add", or remove its label; an etcd that had a data directory before it was set up is a cluster of its own`)))
-		}
-	}
-	return stops
+	return stops, labelled
 }
 
 func isAt(member *pb.Member, node *trust.Node) bool {

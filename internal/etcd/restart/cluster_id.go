@@ -5,46 +5,51 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/trustctl/trustctl/internal/etcd"
+	"github.com/trustctl/trustctl/internal/etcd/etcdnode"
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/trust"
 )
 
-// A clusterID is empty for an etcd that did not give one.
-type clusterID string
+// A clusterID is one etcd's answer. It tells clusters apart whose member lists are
+// alike, as after one member was restored or set up again by itself.
+type clusterID struct {
+	text string
+	err  error
+}
 
-// compareClusterIDs returns a fault for each labelled member whose etcd is in another cluster.
-// Their member lists may be alike, as after one member was restored or set up again by itself.
-func (c *realCluster) compareClusterIDs(ctx context.Context) map[*trust.Node]error {
-	members := etcd.Members(c.View, c.BundleName())
-	ids := make([]clusterID, len(members))
-	var own clusterID
+// clusterIDs asks this node's etcd, and that of each other labelled member.
+func (c *realCluster) clusterIDs(ctx context.Context) map[*trust.Node]clusterID {
+	ids := map[*trust.Node]clusterID{}
+	var mu sync.Mutex
 	var asking sync.WaitGroup
-	asking.Go(func() { own = c.clusterIDAt(ctx, c.PeerURL, c.Node) })
-	for i, member := range members {
+	ask := func(member *trust.Node, peerURL string) {
+		asking.Go(func() {
+			id := c.clusterIDAt(ctx, member, peerURL)
+			mu.Lock()
+			defer mu.Unlock()
+			ids[member] = id
+		})
+	}
+	ask(c.Node, c.PeerURL)
+	for _, member := range etcd.Members(c.View, c.BundleName()) {
 		if member != c.Node {
-			asking.Go(func() { ids[i] = c.clusterIDAt(ctx, c.PeerURLOf(member), member) })
+			ask(member, c.PeerURLOf(member))
 		}
 	}
 	asking.Wait()
-	faults := map[*trust.Node]error{}
-	for i, id := range ids {
-		if own != "" && id != "" && id != own {
-			faults[members[i]] = CodeMembers.Mark(string(members[i].Name), hint.With(
-				errors.New(named(c.Config, fmt.Sprintf("the etcd on %s is in the cluster with ID %.40q, but that on %s is in %.40q", members[i].Name, id, c.Node.Name, own))),
-				`take the one with the wrong data out with "etcdctl member remove", move its data directory aside, and add it again; docs/runbooks.md has the steps`))
-		}
-	}
-	return faults
+	return ids
 }
 
 // clusterIDAt asks the peer port, since an etcd that has never had a quorum answers on no other.
-func (c *realCluster) clusterIDAt(ctx context.Context, peerURL string, member *trust.Node) clusterID {
+func (c *realCluster) clusterIDAt(ctx context.Context, member *trust.Node, peerURL string) clusterID {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, peerURL+"/members", nil)
 	if err != nil {
-		return ""
+		return clusterID{err: err}
 	}
 	settings := c.tlsFor(c.peer)
 	settings.ServerName = string(member.Name)
@@ -54,8 +59,30 @@ func (c *realCluster) clusterIDAt(ctx context.Context, peerURL string, member *t
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return "" // That member's own checks say why.
+		return clusterID{err: err}
 	}
 	response.Body.Close()
-	return clusterID(response.Header.Get("X-Etcd-Cluster-ID"))
+	if text := response.Header.Get("X-Etcd-Cluster-ID"); text != "" {
+		return clusterID{text: text}
+	}
+	return clusterID{err: errors.New("its peer port answers without one")}
+}
+
+// checkOneCluster says the same on every member, and blames none: only the operator knows whose data counts.
+func checkOneCluster(s etcdnode.Config, members []*trust.Node, ids map[*trust.Node]clusterID) error {
+	names := map[string][]string{}
+	for _, member := range members {
+		names[ids[member].text] = append(names[ids[member].text], string(member.Name))
+	}
+	if len(names) < 2 {
+		return nil
+	}
+	var clusters []string
+	for id, in := range names {
+		clusters = append(clusters, fmt.Sprintf("%s in cluster %.40q", strings.Join(in, " and "), id))
+	}
+	slices.Sort(clusters)
+	return CodeMembers.Mark(s.Instance, hint.With(
+		errors.New(named(s, fmt.Sprintf("the labelled members are in %d clusters: %s", len(clusters), strings.Join(clusters, "; ")))),
+		`choose the cluster whose data you need, stop etcd on the other members, and bring them in as docs/runbooks.md says under "A member is in another cluster"`))
 }
