@@ -100,7 +100,7 @@ func TestHostKeyRotationFailsNoLogin(t *testing.T) {
 	printed := logInThroughout(t, signer, web, []string{"--revoke-old"},
 		[]string{"UserKnownHostsFile=" + signer.Path("own"), "HostKeyAlgorithms=rsa-sha2-512"},
 		[]string{"UserKnownHostsFile=" + signer.Path("updated"), "UpdateHostKeys=yes"})
-	if !strings.Contains(printed, "the old ones are revoked") {
+	if !strings.Contains(printed, "the old ones are revoked") || !strings.Contains(printed, "SSHFP") {
 		t.Fatal(printed)
 	}
 	requireHostKeys(t, web, old, false)

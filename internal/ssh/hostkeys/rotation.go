@@ -259,6 +259,8 @@ func (h *Rotation) Report(view *trust.View, peers Peers) rotation.Report {
 		if h.Hold > 0 {
 			report.Doing += ", and then hold both"
 		}
+	case h.Phase == Over && h.RevokeOld && !h.Aborted:
+		report.Notes = []string{"ssh with VerifyHostKeyDNS takes an SSHFP record before @revoked, so delete any records of the old keys"}
 	case h.Phase == Holding:
 		report.HoldUntil = h.HoldUntil
 	case h.Phase == Revoking:
