@@ -12,6 +12,7 @@ func TestAHungOnChangeHoldsUpNeitherAReloadNorAStop(t *testing.T) {
 	signer, web := f.Node("signer"), f.Node("web")
 	runs := web.Path("runs")
 	web.Set("known_hosts.on_change", []string{"sh", "-c", `echo hung >> "$0"; exec sleep 600`, runs})
+	web.Set("metrics.listen", web.HostPort(metricsPort))
 	f.Start()
 	rig.WaitForText(t, runs, "hung")
 
@@ -19,6 +20,7 @@ func TestAHungOnChangeHoldsUpNeitherAReloadNorAStop(t *testing.T) {
 	web.Reload()
 	web.WaitToList(signer.Name, signer.ReplaceHostKey())
 	signer.WaitToList(web.Name, web.ReplaceHostKey())
+	awaitPage(t, web.HostPort(metricsPort)+"/healthz", 200, "")
 	if said := rig.ReadFile(t, runs); said != "hung\n" {
 		t.Errorf("the reload started the command again: %q", said)
 	}

@@ -306,6 +306,31 @@ func TestFloodIsRefusedAndOthersAreServed(t *testing.T) {
 	}
 }
 
+func TestConnectionsAndHeadersAreBounded(t *testing.T) {
+	listener := trusttest.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer newFront(t, io.Discard).serve(listener, false)()
+	dial := func() net.Conn {
+		conn := trusttest.Must(net.Dial("tcp", listener.Addr().String()))
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+	ask := func(conn net.Conn, padding int) string {
+		fmt.Fprintf(conn, "GET %shealth HTTP/1.1\r\nHost: a\r\nPadding: %s\r\n\r\n", routePrefix, strings.Repeat("x", padding))
+		line, _ := bufio.NewReader(conn).ReadString('\n')
+		return strings.TrimSpace(line)
+	}
+	first := dial()
+	for range maxConnectionsEach - 1 {
+		dial()
+	}
+	if got := ask(dial(), 0); got != "" {
+		t.Errorf("one connection too many got %q", got)
+	}
+	if got := ask(first, 2*maxHeaderBytes); !strings.Contains(got, " 431 ") {
+		t.Errorf("oversized headers got %q", got)
+	}
+}
+
 func FuzzRequest(f *testing.F) {
 	p := trusttest.Must(read(f, goodFile))
 	request := asking("ok", "ok", "192.0.2.1").under("narrow")
