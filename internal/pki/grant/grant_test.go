@@ -157,3 +157,14 @@ func TestASharedNameAsASAN(t *testing.T) {
 		t.Error(profile)
 	}
 }
+
+func TestASecondGrantNamesTheSANsThatItDrops(t *testing.T) {
+	server := func(names ...hostname.Name) *trust.CertGrant {
+		return &trust.CertGrant{Name: "a", Bundle: "web", CommonName: "a", Usage: trust.UsageServer, Names: names}
+	}
+	view := viewWith(signer.Says(app, 1, server("www", "shop")))
+	_, warnings, err := Request{Grant: *server("www", "mail")}.Decide(view, view.NodeByKey(app.Key()), now)
+	if err != nil || !slices.Contains(warnings, "this replaces the earlier grant, which drops the SANs shop") {
+		t.Errorf("got %q, %v", warnings, err)
+	}
+}

@@ -145,6 +145,11 @@ func warningsOn(view *trust.View, issuer *trust.Issuer, node *trust.Node, g *tru
 	if client := etcd.ClientProfile(view, issuer.CA()); g.Usage == trust.UsageClient && len(client.Addresses)+len(client.DNSNames) == 0 {
 		warnings = append(warnings, "the CA permits no SAN that is nobody's, so etcd's peer port cannot refuse this certificate")
 	}
+	if old := view.CertGrant(node.Key, g.Name); old != nil && !old.Withdrawn {
+		if dropped := slices.DeleteFunc(sansOf(old), func(san string) bool { return slices.Contains(sansOf(g), san) }); len(dropped) > 0 {
+			warnings = append(warnings, "this replaces the earlier grant, which drops the SANs "+strings.Join(dropped, ", "))
+		}
+	}
 	if end := WorksUntil(view, node.Key, g.Name, now); !end.IsZero() && !reflect.DeepEqual(g, view.CertGrant(node.Key, g.Name)) {
 		warnings = append(warnings, fmt.Sprintf("the certificate of the earlier grant works until %s, unless it is revoked", end.Format(time.RFC3339)))
 	}
