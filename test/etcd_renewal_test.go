@@ -106,6 +106,7 @@ func TestNewTermsNameTheSANsThatTheyDrop(t *testing.T) {
 	f.Start()
 	wantWarning(t, initCA(f, "--alt-name", "a.fleet.test", "--alt-name", "b.fleet.test", "--alt-name", "192.0.2.10", "--all-member-sans"), "")
 	wantWarning(t, initCA(f, "--lifetime", "30d"), "")
+	mustSay(t, f.Nodes[0].Run("ca", "list").OK(), "also has a.fleet.test, b.fleet.test, 192.0.2.10\n")
 	wantWarning(t, initCA(f, "--alt-name", "B.fleet.test."), "drops a.fleet.test, 192.0.2.10 from members' certificates; to keep all, add --alt-name a.fleet.test --alt-name 192.0.2.10")
 	wantWarning(t, initCA(f, "--alt-name", "b.fleet.test", "--alt-name", "c.fleet.test"), "")
 	wantWarning(t, f.Nodes[0].Run("ca", "rotate", "etcd", "--dry-run", "--alt-name", ""), "drops b.fleet.test, c.fleet.test from")

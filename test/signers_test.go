@@ -195,6 +195,14 @@ func TestRetiringASignerKeepsItsWork(t *testing.T) {
 	before := thisMoment()
 	f.Start()
 	first.Run("ca", "init", "etcd").OK()
+	first.Run("ca", "init", "etcd-events").OK()
+	var issued []string
+	for _, stem := range []string{"earlier", "latest"} {
+		path := first.Path(stem)
+		rig.Run(t, rig.Command(t, "openssl", "req", "-new", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", path+".key", "-subj", "/CN=any", "-out", path)).OK()
+		rig.WriteFile(t, path, first.Run("ca", "issue", "etcd", "--csr", path, "--cn", "prometheus").OK())
+		issued = append(issued, path)
+	}
 	first.Run("node", "remove", retired.Name).OK()
 
 	second.Run("signer", "add", second.Name).Fails(1, "there is no root key", "--root-key")
@@ -211,7 +219,7 @@ func TestRetiringASignerKeepsItsWork(t *testing.T) {
 
 	result := first.Run("signer", "remove", first.Name)
 	mustSay(t, result.OK(), "no node, CA or revocation changes")
-	mustSay(t, result.Stderr, `issues for bundle etcd.*move its private/issuer-etcd-\*\.json.*ca init etcd`)
+	mustSay(t, result.Stderr, `issues for bundle etcd.*move its private/issuer-etcd-\*\.json.*but not issuer-etcd-events-.*issuer-outside.*ca init etcd`)
 	waitForSigners(second, second)
 	second.WaitToList(retired.Name)
 	second.WaitToTrust(first, second)
@@ -219,13 +227,20 @@ func TestRetiringASignerKeepsItsWork(t *testing.T) {
 
 	// What the warning says to do works.
 	second.Agent.Await(func() error { return second.Run("render", "ca-bundle", "etcd").Err() })
-	second.Run("ca", "init", "etcd").Fails(1, "cannot read its CA")
+	second.Run("ca", "init", "etcd").Fails(1, "cannot read its CA", "move that file here from "+first.Name)
+	mustSay(t, examine(t, second).doctor().Stdout, `issuer-gone: `)
+	mustSay(t, second.Run("ca", "list", "etcd").OK(), "nobody issues from it")
 	mustSay(t, examine(t, first).doctor().Stdout, `ca-key-left .advice.`, `issuer-etcd-`)
-	rig.Run(t, rig.Command(t, "sh", "-c", `mv "$0"/private/issuer-etcd-*.json "$1"/private/`, first.DataDir, second.DataDir)).OK()
-	second.Run("ca", "init", "etcd").OK()
-	mustSay(t, second.Run("signer", "list").OK(), `admin-2.* etcd\n`)
+	rig.Run(t, rig.Command(t, "sh", "-c", `mv "$0"/private/issuer-etcd-*.json "$0"/private/issuer-outside.*.json "$1"/private/`, first.DataDir, second.DataDir)).OK()
+	second.Stop()
+	second.Start()
+	for _, bundle := range []string{"etcd", "etcd-events"} {
+		rig.Eventually(t, func() error { return second.Run("ca", "init", bundle).Err() })
+	}
+	mustSay(t, second.Run("key", "revoke", "--client", issued[1], "--dry-run").OK(), "1 further certificate")
+	mustSay(t, second.Run("signer", "list").OK(), `admin-2.* etcd,.?etcd-events\n`)
 	for _, n := range []*rig.Node{first, second} {
-		if said := examine(t, n).doctor().Stdout; strings.Contains(said, "ca-key-left") {
+		if said := examine(t, n).doctor().Stdout; strings.Contains(said, "ca-key-left") || n == second && strings.Contains(said, "issuer-gone") {
 			t.Errorf("after the move, doctor on %s says:\n%s", n.Name, said)
 		}
 	}

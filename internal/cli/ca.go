@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -95,6 +96,10 @@ type caJSON struct {
 	NotAfter    time.Time        `json:"not_after"`
 	// Issuer is the signer that issues from this CA, if one does.
 	Issuer string `json:"issuer,omitempty"`
+	// IssuerGone says that Issuer is no longer a signer, and so issues nothing.
+	IssuerGone bool `json:"issuer_gone,omitempty"`
+	// AltNames are the names and addresses that the issuer gives to every etcd member.
+	AltNames []string `json:"alt_names,omitempty"`
 }
 
 func (a *app) caListCommand() *cobra.Command {
@@ -118,7 +123,8 @@ func (a *app) caListCommand() *cobra.Command {
 				if len(args) == 0 || args[0] == string(bundle) {
 					item := caJSON{Bundle: bundle, Fingerprint: pki.Fingerprint(ca.Raw), Subject: ca.Subject.String(), NotAfter: ca.NotAfter}
 					if issuer := fleet.Issuers[bundle]; issuer != nil && issuer.CA().Equal(ca) {
-						item.Issuer = fleet.NameOf(issuer.Signer)
+						item.Issuer, item.IssuerGone = fleet.NameOf(issuer.Signer), !slices.Contains(fleet.Signers, issuer.Signer)
+						item.AltNames = issuer.AltSANs()
 					}
 					items = append(items, item)
 				}
@@ -131,8 +137,13 @@ func (a *app) caListCommand() *cobra.Command {
 		for _, ca := range items {
 			a.Say("%s: %s, expires %s", ca.Bundle, ca.Subject, term.Relative(ca.NotAfter))
 			a.Say("  %s", ca.Fingerprint)
-			if ca.Issuer != "" {
+			if ca.IssuerGone {
+				a.Say("  nobody issues from it: %s is no longer a signer", ca.Issuer)
+			} else if ca.Issuer != "" {
 				a.Say("  %s issues from it", ca.Issuer)
+			}
+			if len(ca.AltNames) > 0 {
+				a.Say("  every etcd member also has %s", strings.Join(ca.AltNames, ", "))
 			}
 		}
 		return nil

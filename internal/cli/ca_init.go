@@ -117,9 +117,6 @@ func (a *app) issuerSetup(command *cobra.Command, f issuerFlags, bundle trust.Bu
 	if flags.Changed("all-member-sans") {
 		setup.AllMemberSANs = &f.allMemberSANs
 	}
-	if err := a.warnOfDroppedSANs(command.Context(), setup); err != nil {
-		return setup, err
-	}
 	// An empty --cert, as from an unset variable, must not quietly make a new CA.
 	var stray []string
 	flags.Visit(func(flag *pflag.Flag) {
@@ -132,8 +129,9 @@ func (a *app) issuerSetup(command *cobra.Command, f issuerFlags, bundle trust.Bu
 		return setup, usage(fmt.Errorf("%s needs --cfssl URL", stray[0]))
 	case flags.Changed("cert") && (f.cert == "" || f.key == ""):
 		return setup, usage(errors.New("--cert and --key each need a file"))
-	case f.cert == "" && len(f.cfssl.URLs) == 0:
-		return setup, nil
+	}
+	if err := a.warnOfDroppedSANs(command.Context(), setup); err != nil || f.cert == "" && len(f.cfssl.URLs) == 0 {
+		return setup, err
 	}
 	source, cas, err := f.source(command.Context(), a.Warn)
 	if err != nil {

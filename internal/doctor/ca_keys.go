@@ -8,6 +8,7 @@ import (
 
 	"github.com/trustctl/trustctl/internal/datadir"
 	"github.com/trustctl/trustctl/internal/problem"
+	"github.com/trustctl/trustctl/internal/trust"
 )
 
 const caKeyLeft problem.Code = "ca-key-left"
@@ -21,7 +22,10 @@ func checkLeftCAKeys(_ context.Context, r *run) {
 		return
 	}
 	dir := datadir.Dir(r.settings.DataDir)
-	entries, _ := os.ReadDir(dir.Private("")) // Few nodes ever were signers, so a run without root notes no gap.
+	entries, err := os.ReadDir(dir.Private(""))
+	if err != nil && len(trust.InForce[*trust.Dismissal](r.fleet.View, r.fleet.Self)) > 0 {
+		r.skip(err.Error()+"; run as root", caKeyLeft)
+	}
 	var paths []string
 	for _, entry := range entries {
 		if caKeyFile.MatchString(entry.Name()) {
@@ -31,6 +35,6 @@ func checkLeftCAKeys(_ context.Context, r *run) {
 	if len(paths) > 0 {
 		r.on(r.self).add(&r.report.Advice, caKeyLeft, caKeyLeft,
 			"this node is no signer, but whoever breaks into it can issue certificates with the CA in "+some(paths),
-			"Move each bundle's file to the signer that is to issue, as docs/signers.md says, and delete what is left here.")
+			"Move each bundle's file, with any issuer-outside.*.json, to the signer that is to issue, as docs/signers.md says. Delete that of a CA which is no longer used.")
 	}
 }

@@ -30,7 +30,7 @@ var checks = []func(context.Context, *run){
 	checkLines, checkClient,
 	checkPorts, checkRootKey, checkLeftCAKeys,
 	checkSSHCA, checkOwnCertificate,
-	checkExpiry, checkEtcdLabels, checkEtcdRoots, checkEtcdAccess, checkEtcdFiles, checkEtcdReaders, checkLiveEtcd,
+	checkExpiry, checkIssuers, checkEtcdLabels, checkEtcdRoots, checkEtcdAccess, checkEtcdFiles, checkEtcdReaders, checkLiveEtcd,
 	checkLeftBehind, checkInstallerKey, checkEtcdUnit,
 }
 

@@ -68,7 +68,7 @@ func (f *Facts) certificates() (all []*certificate) {
 			role := "in bundle " + string(bundle)
 			c.addPlace("", role)
 			if issuer := f.Fleet.Issuers[bundle]; issuer != nil && issuer.CA().Equal(ca) {
-				role += "; " + f.Fleet.NameOf(issuer.Signer) + " issues from it"
+				role += f.issuedBy(issuer.Signer)
 			}
 			c.roles = append(c.roles, role)
 		}
@@ -80,7 +80,7 @@ func (f *Facts) certificates() (all []*certificate) {
 		role := "for " + strings.Join(ca.Hosts, ", ")
 		c.addPlace("", "in known_hosts, "+role)
 		if ca.Key == f.Fleet.IssuingSSHAuthority().Key {
-			role += "; " + f.Fleet.NameOf(f.Fleet.SSHCA.Signer) + " issues from it"
+			role += f.issuedBy(f.Fleet.SSHCA.Signer)
 		}
 		c.roles = append(c.roles, role)
 	}
@@ -144,4 +144,11 @@ func (f *Facts) warning(c certificate) string {
 		return due
 	}
 	return ""
+}
+
+func (f *Facts) issuedBy(signer trust.Key) string {
+	if !slices.Contains(f.Fleet.Signers, signer) {
+		return "; nobody issues from it, since " + f.Fleet.NameOf(signer) + " is no longer a signer"
+	}
+	return "; " + f.Fleet.NameOf(signer) + " issues from it"
 }

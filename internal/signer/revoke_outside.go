@@ -96,7 +96,11 @@ func (s *Signer) RevokeClient(ctx context.Context, request KeyRevocation) (Revok
 		if issuer := view.Issuers[named[0].Bundle]; issuer != nil && issuer.Signer == list.Signer && slices.Contains(view.Signers, list.Signer) {
 			return Revoked{}, hint.With(errors.New("only the issuer knows a client's earlier certificates"), "run this on %s", view.NameOf(list.Signer))
 		}
-		warnings = append(warnings, fmt.Sprintf("%s issued to this client too, and only the latest of those is known here; run this there as well, or replace the CA", view.NameOf(list.Signer)))
+		next := "run this there as well"
+		if !slices.Contains(view.Signers, list.Signer) {
+			next = "move its private/issuer-outside.*.json here if you have not, and run this again"
+		}
+		warnings = append(warnings, fmt.Sprintf("%s issued to this client too, and only its own record has the earlier of those; %s, or replace the CA", view.NameOf(list.Signer), next))
 	}
 	all, err := s.findOutside(view, ofClients(named))
 	if err != nil {

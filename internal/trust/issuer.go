@@ -11,6 +11,7 @@ import (
 
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/phrase"
 	"github.com/trustctl/trustctl/internal/pki/cacert"
 )
 
@@ -85,6 +86,11 @@ func (v *View) IssuerOf(bundle BundleName) (*Issuer, error) {
 		return issuer, nil
 	}
 	return nil, hint.With(fmt.Errorf("bundle %.80q has no issuer", bundle), `run "trustctl ca init %.80s" on a signer`, bundle)
+}
+
+// AltSANs returns the alternative names, and then the addresses.
+func (i *Issuer) AltSANs() []string {
+	return append(phrase.Each(i.AltNames), phrase.Each(i.AltAddresses)...)
 }
 
 // A KeyHash names the public key of a certificate.

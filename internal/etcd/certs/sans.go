@@ -84,7 +84,7 @@ func howToKeep(s etcdnode.Config, issuer *trust.Issuer, lost []string, shared bo
 	}
 	if len(altNames) > 0 {
 		// The flag replaces the bundle's list, so the command repeats it.
-		forBundle = " --alt-name " + strings.Join(slices.Concat(phrase.Each(issuer.AltNames), phrase.Each(issuer.AltAddresses), altNames), " --alt-name ") + forBundle
+		forBundle = " --alt-name " + strings.Join(append(issuer.AltSANs(), altNames...), " --alt-name ") + forBundle
 	}
 	var commands, steps []string
 	if forNode != "" {

@@ -7,7 +7,9 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"slices"
 	"strings"
@@ -50,7 +52,8 @@ func (setup Setup) Drops(present *trust.Issuer) (warnings []string) {
 		return nil
 	}
 	if next := setup.AltNames; next != nil {
-		if dropped := slices.Concat(missing(present.AltNames, next.Names), missing(present.AltAddresses, next.Addresses)); len(dropped) > 0 {
+		kept := (&trust.Issuer{AltNames: next.Names, AltAddresses: next.Addresses}).AltSANs()
+		if dropped := slices.DeleteFunc(present.AltSANs(), func(san string) bool { return slices.Contains(kept, san) }); len(dropped) > 0 {
 			warnings = append(warnings, fmt.Sprintf("--alt-name replaces the list of bundle %s, which drops %s from members' certificates; to keep all, add --alt-name %s",
 				setup.Bundle, strings.Join(dropped, ", "), strings.Join(dropped, " --alt-name ")))
 		}
@@ -59,15 +62,6 @@ func (setup Setup) Drops(present *trust.Issuer) (warnings []string) {
 		warnings = append(warnings, "--all-member-sans=false drops the other members' names and addresses from each member's certificate")
 	}
 	return warnings
-}
-
-func missing[SAN comparable](all, kept []SAN) (texts []string) {
-	for _, san := range all {
-		if !slices.Contains(kept, san) {
-			texts = append(texts, fmt.Sprint(san))
-		}
-	}
-	return texts
 }
 
 // Init makes this signer a bundle's issuer, or changes the terms on which it is.
@@ -111,10 +105,15 @@ func (s *Service) sourceForInit(view *trust.View, setup Setup) (pki.Source, erro
 		return pki.NewSource(string(setup.Bundle), time.Now())
 	}
 	// Any signer that has the CA may take over from one that was removed.
-	if _, err := s.ownIssuer(view, setup.Bundle); err != nil && slices.Contains(view.Signers, present.Signer) {
-		return pki.Source{}, err
+	_, notOurs := s.ownIssuer(view, setup.Bundle)
+	if notOurs != nil && slices.Contains(view.Signers, present.Signer) {
+		return pki.Source{}, hint.With(notOurs, `run this on %s; to hand the bundle over, first run "trustctl signer remove %[1]s"`, view.NameOf(present.Signer))
 	}
-	return s.readSource(setup.Bundle, present.Certificate)
+	source, err := s.readSource(setup.Bundle, present.Certificate)
+	if notOurs != nil && errors.Is(err, fs.ErrNotExist) {
+		err = hint.With(err, "move that file here from %s, or name the CA with --cert and --key", view.NameOf(present.Signer))
+	}
+	return source, err
 }
 
 func checkSameCA(present *trust.Issuer, source pki.Source) error {

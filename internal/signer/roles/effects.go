@@ -157,6 +157,20 @@ func (p *Planner) otherEffects(signer trust.Key, standing upheld) (effects []str
 	return effects
 }
 
+// filesToMove names what a bundle's next issuer needs from signer.
+func (p *Planner) filesToMove(signer trust.Key, bundle trust.BundleName) string {
+	text := fmt.Sprintf("private/issuer-%s-*.json", bundle)
+	for _, other := range slices.Sorted(maps.Keys(p.view.Issuers)) {
+		if p.view.Issuers[other].Signer == signer && strings.HasPrefix(string(other), string(bundle)+"-") {
+			text += fmt.Sprintf(" (but not issuer-%s-*.json)", other)
+		}
+	}
+	if slices.ContainsFunc(trust.InForce[*trust.OutsideList](p.view, trust.Key{}), func(list *trust.OutsideList) bool { return list.Signer == signer }) {
+		text += " and its private/issuer-outside.*.json"
+	}
+	return text
+}
+
 func (p *Planner) warnings(signer trust.Key, standing upheld, after *trust.View, voids bool) (warnings []string) {
 	name := p.nameOf(signer)
 	for _, bundle := range slices.Sorted(maps.Keys(p.view.Issuers)) {
@@ -164,7 +178,8 @@ func (p *Planner) warnings(signer trust.Key, standing upheld, after *trust.View,
 		if p.view.Issuers[bundle].Signer != signer || later != nil && later.Signer != signer {
 			continue
 		}
-		fix := fmt.Sprintf(`move its private/issuer-%s-*.json to another signer's data_dir, leaving no copy, and run "trustctl ca init %[1]s" there; or, without that file, "trustctl ca rotate %[1]s"`, bundle)
+		fix := fmt.Sprintf(`move its %s to private/ in another signer's data_dir, leaving no copy, and run "trustctl ca init %[2]s" there; or, without that file, "trustctl ca rotate %[2]s"`,
+			p.filesToMove(signer, bundle), bundle)
 		if later == nil {
 			fix = fmt.Sprintf(`run "trustctl ca init %s" on another signer`, bundle)
 		} else if voids {
