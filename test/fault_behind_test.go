@@ -125,10 +125,11 @@ func TestRenderUndoesNoRevocationWhileTheAgentIsStopped(t *testing.T) {
 	awaitProblem(web, behind, true)
 	web.Stop()
 
-	// The output counts even if the settings no longer name it.
+	// The output counts even if the settings no longer keep it.
 	restore(web)
 	kept := web.KnownHostsPath
-	web.Set("known_hosts.path", web.Path("elsewhere"))
+	web.Set("known_hosts.enabled", false)
+	web.Run("render").OK()
 	web.Run("render", "--output", kept).Fails(1, behind)
 	must(t, hasRevoked(rig.ReadFile(t, kept), stolen.HostKeys()...))
 }
