@@ -13,11 +13,12 @@ func CheckLabel(key, value string) error {
 	has := func(prefix string) bool {
 		return slices.Contains(items, prefix+string(Member)) || slices.Contains(items, prefix+string(Client))
 	}
+	namesBundle := func(item string) bool { return strings.HasPrefix(item, BundleLabel+"=") }
 	switch isList := len(items) > 0 && len(items[0]) < len(value); {
 	case !isList:
 	case key == Label && has(""):
 		return fmt.Errorf("%s takes one role, %s or %s, and a member has a client's certificate too; give each label a --label of its own", Label, Member, Client)
-	case has(Label + "="), key == BundleLabel && strings.Contains(value, ","):
+	case has(Label + "="), slices.ContainsFunc(items[1:], namesBundle), key == BundleLabel && strings.ContainsAny(value, ",;="):
 		return fmt.Errorf("%s takes one value; give each label a --label of its own", key)
 	}
 	return nil

@@ -16,6 +16,8 @@ func TestALabelListsNoRoles(t *testing.T) {
 		{"etcd", "member,", true},
 		{"etcd", "member ", true},
 		{"rack", "7,etcd=member", true},
+		{"rack", "7,etcd-bundle=events", true},
+		{"etcd-bundle", "events;rack=7", true},
 		{"etcd", "client/v3", false},
 		{"etcd-bundle", "v3.5 rpm", false},
 		{"etcd", "cleint", false},
