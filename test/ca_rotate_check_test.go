@@ -112,6 +112,24 @@ func TestCARotateNamesAnAgentThatCannotCheck(t *testing.T) {
 	}
 }
 
+func removeEtcdMember(t *testing.T, through, gone *rig.Node) {
+	t.Helper()
+	own := []string{"--endpoints", "https://" + through.HostPort(rig.EtcdClientPort), "--cacert", through.EtcdPath("ca.pem"),
+		"--cert", through.EtcdPath(adminPair + ".pem"), "--key", through.EtcdPath(adminPair + "-key.pem"), "member"}
+	member := func(args ...string) rig.Result {
+		return rig.Run(t, rig.Command(t, "etcdctl", slices.Concat(own, args)...))
+	}
+	rig.Eventually(t, func() error {
+		list := member("list")
+		for line := range strings.Lines(list.Stdout) {
+			if id, _, _ := strings.Cut(line, ","); strings.Contains(line, gone.Name) {
+				return member("remove", id).Err()
+			}
+		}
+		return list.Err()
+	})
+}
+
 func TestCARotateWantsEtcdsMembersToBeTheLabelledOnes(t *testing.T) {
 	t.Parallel()
 	f := newCAFleet(t, rig.Etcd34, 3, 0)
@@ -140,14 +158,8 @@ func TestCARotateWantsEtcdsMembersToBeTheLabelledOnes(t *testing.T) {
 	first.Reload()
 
 	// It has left etcd and still has its label, so it stops a rotation only until it is skipped.
-	var id string
-	for line := range strings.Lines(first.Etcdctl(rig.Etcd34, "member", "list").OK()) {
-		if strings.Contains(line, last.Name) {
-			id, _, _ = strings.Cut(line, ",")
-		}
-	}
 	f.cluster.Members[2].Stop()
-	rig.Eventually(t, func() error { return first.Etcdctl(rig.Etcd34, "member", "remove", id).Err() })
+	removeEtcdMember(t, first, last)
 	refused(last.Name + " is labelled etcd=member, but is not a member")
 	f.wantRestarts(1, 0, 0, 0)
 	if out := f.rotate("--allow-downtime", "--skip", last.Name).OK(); !strings.Contains(out, "the rotation is done") {

@@ -197,6 +197,8 @@ func TestDoctorFindsAMemberOfAnotherCluster(t *testing.T) {
 			cluster.WaitUntilUp()
 			p.has(apart)
 			examine(t, stray.Node).has(apart)
+			removeEtcdMember(t, p.Node, stray.Node)
+			p.Run("ca", "rotate", "etcd", "--allow-downtime", "--skip", stray.Node.Name).Fails(1, "2 clusters")
 		})
 	}
 }

@@ -73,14 +73,14 @@ func checkInstance(ctx context.Context, s etcdnode.Config, skipped []trust.Key) 
 		// An instance need not run on every member.
 		isExpected, isListed := s.Instance == "" && !slices.Contains(skipped, member.Key), !slices.Contains(absent, member)
 		switch id := ids[member]; {
-		case !isListed && !isExpected:
 		case own.err == nil && id.err == nil && (isListed || id != own):
-			compared = append(compared, member)
+			compared = append(compared, member) // even a skipped one, whose etcd could answer for the lock
+		case !isExpected:
 		case !isListed:
 			stops = append(stops, CodeMembers.Mark(string(member.Name), hint.With(
 				fmt.Errorf("%s is labelled etcd=member, but is not a member of the etcd on %s", member.Name, s.Node.Name),
 				`add it with "etcdctl member add", or remove its label; an etcd that had a data directory before it was set up is a cluster of its own`)))
-		case own.err == nil && isExpected:
+		case own.err == nil:
 			unchecked = append(unchecked, fmt.Errorf("the etcd on %s does not give its cluster ID: %w", member.Name, id.err))
 		}
 	}
