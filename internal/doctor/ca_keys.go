@@ -35,6 +35,6 @@ func checkLeftCAKeys(_ context.Context, r *run) {
 	if len(paths) > 0 {
 		r.on(r.self).add(&r.report.Advice, caKeyLeft, caKeyLeft,
 			"this node is no signer, but whoever breaks into it can issue certificates with the CA in "+some(paths),
-			"Move each bundle's file, with any issuer-outside.*.json, to the signer that is to issue, as docs/signers.md says. Delete that of a CA which is no longer used.")
+			"Hand each bundle's files to the signer that is to issue, as docs/signers.md says. Delete the file of a CA which is no longer used.")
 	}
 }

@@ -98,7 +98,7 @@ func (s *Signer) RevokeClient(ctx context.Context, request KeyRevocation) (Revok
 		}
 		next := "run this there as well"
 		if !slices.Contains(view.Signers, list.Signer) {
-			next = "move its private/issuer-outside.*.json here if you have not, and run this again"
+			next = "if you have not, add its private/issuer-outside.*.json to those here as docs/signers.md says, and run this again"
 		}
 		warnings = append(warnings, fmt.Sprintf("%s issued to this client too, and only its own record has the earlier of those; %s, or replace the CA", view.NameOf(list.Signer), next))
 	}

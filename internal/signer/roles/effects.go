@@ -159,16 +159,16 @@ func (p *Planner) otherEffects(signer trust.Key, standing upheld) (effects []str
 
 // filesToMove names what a bundle's next issuer needs from signer.
 func (p *Planner) filesToMove(signer trust.Key, bundle trust.BundleName) string {
-	text := fmt.Sprintf("private/issuer-%s-*.json", bundle)
+	parts := []string{fmt.Sprintf("private/issuer-%s-*.json", bundle)}
 	for _, other := range slices.Sorted(maps.Keys(p.view.Issuers)) {
 		if p.view.Issuers[other].Signer == signer && strings.HasPrefix(string(other), string(bundle)+"-") {
-			text += fmt.Sprintf(" (but not issuer-%s-*.json)", other)
+			parts = append(parts, fmt.Sprintf("(but not issuer-%s-*.json)", other))
 		}
 	}
 	if slices.ContainsFunc(trust.InForce[*trust.OutsideList](p.view, trust.Key{}), func(list *trust.OutsideList) bool { return list.Signer == signer }) {
-		text += " and its private/issuer-outside.*.json"
+		parts = append(parts, "and, as docs/signers.md says and overwriting none, its private/issuer-outside.*.json")
 	}
-	return text
+	return strings.Join(parts, " ")
 }
 
 func (p *Planner) warnings(signer trust.Key, standing upheld, after *trust.View, voids bool) (warnings []string) {
