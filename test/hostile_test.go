@@ -227,7 +227,7 @@ func TestBadRecordCostsNoOtherNodeItsLines(t *testing.T) {
 	signer.WaitToList(victim.Name)
 	signer.ReplaceHostKey()
 	signer.WaitToTrust(signer)
-	if warnings := signer.Run("nodes").Stderr; !strings.Contains(warnings, victim.Name+": a record") {
+	if warnings := signer.Run("nodes").Stderr; !strings.Contains(warnings, victim.Name+": the record") {
 		t.Errorf("nodes does not report the bad record: %q", warnings)
 	}
 }
