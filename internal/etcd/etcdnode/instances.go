@@ -41,7 +41,7 @@ func (s Config) ClusterURLs() (urls []string) {
 	for _, member := range etcd.Members(s.View, s.BundleName()) {
 		client, _ := URLsOf(member)
 		if s.Instance != "" {
-			client = "https://" + net.JoinHostPort(HostOf(member), strconv.Itoa(int(portOf(s.ClientAddress()))))
+			client = samePortOn(member, s.ClientAddress())
 		}
 		urls = append(urls, client)
 	}
@@ -51,8 +51,12 @@ func (s Config) ClusterURLs() (urls []string) {
 // PeerURLOf returns where a labelled member serves this etcd's peers.
 func (s Config) PeerURLOf(member *trust.Node) string {
 	if s.Instance != "" {
-		return "https://" + net.JoinHostPort(HostOf(member), strconv.Itoa(int(portOf(s.PeerAddress()))))
+		return samePortOn(member, s.PeerAddress())
 	}
 	_, peer := URLsOf(member)
 	return peer
+}
+
+func samePortOn(member *trust.Node, address string) string {
+	return "https://" + net.JoinHostPort(HostOf(member), strconv.Itoa(int(portOf(address))))
 }
