@@ -130,8 +130,11 @@ func (a *app) issuerSetup(command *cobra.Command, f issuerFlags, bundle trust.Bu
 	case flags.Changed("cert") && (f.cert == "" || f.key == ""):
 		return setup, usage(errors.New("--cert and --key each need a file"))
 	}
-	if err := a.warnOfDroppedSANs(command.Context(), setup); err != nil || f.cert == "" && len(f.cfssl.URLs) == 0 {
+	if err := a.warnOfDroppedSANs(command.Context(), setup); err != nil {
 		return setup, err
+	}
+	if f.cert == "" && len(f.cfssl.URLs) == 0 {
+		return setup, nil
 	}
 	source, cas, err := f.source(command.Context(), a.Warn)
 	if err != nil {
