@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +13,7 @@ import (
 	"github.com/trustctl/trustctl/internal/cli/term"
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/printable"
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/snapshot"
 	"github.com/trustctl/trustctl/internal/snapshot/follow"
 )
@@ -133,7 +133,7 @@ func (l *followLog) report(out follow.Outcome, err error) {
 		l.working = false
 		return
 	}
-	l.Warn(slices.DeleteFunc(slices.Clone(out.Warnings), func(warning string) bool { return slices.Contains(l.warnings, warning) })...)
+	l.Warn(slice.Without(out.Warnings, l.warnings)...)
 	if out.Changed || !l.working || len(out.Warnings) < len(l.warnings) {
 		state, age := "unchanged", ""
 		if out.Changed {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/ssh/sshkey"
 	"github.com/trustctl/trustctl/internal/trust"
 )
@@ -246,10 +247,10 @@ func join(traits []string) string { return cmp.Or(strings.Join(traits, ", "), "n
 
 func difference(had, has []string) string {
 	var parts []string
-	if added := without(has, had); len(added) > 0 {
+	if added := slice.Without(has, had); len(added) > 0 {
 		parts = append(parts, "adds "+join(added))
 	}
-	if dropped := without(had, has); len(dropped) > 0 {
+	if dropped := slice.Without(had, has); len(dropped) > 0 {
 		parts = append(parts, "drops "+join(dropped))
 	}
 	return cmp.Or(strings.Join(parts, "; "), "no difference")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/ssh/sshkey"
 	"github.com/trustctl/trustctl/internal/trust"
 )
@@ -30,7 +31,7 @@ func (r *Recorder) followName(set *trust.Set, name hostname.Name, now time.Time)
 	slices.Sort(row.Keys)
 	row.Keys = slices.Compact(row.Keys)
 	if was.Node == holder && was.Rotation == row.Rotation {
-		row.Announced = without(was.Announced, without(was.Announced, row.Keys))
+		row.Announced = slice.Without(was.Announced, slice.Without(was.Announced, row.Keys))
 	}
 	switch same := slices.Equal(was.Keys, row.Keys); {
 	case same && was.Node == holder && was.Rotation == row.Rotation, len(row.Keys) == 0 && was.Node != holder:
@@ -57,8 +58,8 @@ func (r *Recorder) followName(set *trust.Set, name hostname.Name, now time.Time)
 // judge says what a node's change of its own keys is, and notes in row what it announces.
 // The mark of a rotation is the node's own word, so it never makes a change planned by itself.
 func (r *Recorder) judge(was nameRow, row *nameRow, record *trust.Record) Event {
-	added, removed := without(row.Keys, was.Keys), without(was.Keys, row.Keys)
-	inUse := without(was.Keys, was.Announced)
+	added, removed := slice.Without(row.Keys, was.Keys), slice.Without(was.Keys, row.Keys)
+	inUse := slice.Without(was.Keys, was.Announced)
 	newMark := row.Rotation != "" && row.Rotation != was.Rotation
 	// An ending lists no key that was not there before, and leaves some.
 	ends := (was.Rotation != "" || len(was.Announced) > 0) && (row.Rotation == "" || newMark) && len(added) == 0 && len(row.Keys) > 0
@@ -66,8 +67,8 @@ func (r *Recorder) judge(was nameRow, row *nameRow, record *trust.Record) Event 
 		row.Announced = nil
 	}
 	switch {
-	case newMark && len(added) > 0 && len(inUse) > 0 && len(without(inUse, row.Keys)) == 0:
-		row.Announced = without(row.Keys, inUse)
+	case newMark && len(added) > 0 && len(inUse) > 0 && len(slice.Without(inUse, row.Keys)) == 0:
+		row.Announced = slice.Without(row.Keys, inUse)
 		return Event{Type: HostKeysAnnounced, Old: was.Keys, New: row.Keys, Detail: "a rotation adds " + join(added)}
 	case ends && slices.Equal(row.Keys, inUse):
 		return Event{Type: HostKeysWithdrawn, Old: was.Keys, New: row.Keys, Detail: "a rotation turned back, and drops " + join(removed)}
@@ -80,7 +81,7 @@ func (r *Recorder) judge(was nameRow, row *nameRow, record *trust.Record) Event 
 }
 
 func keysChanged(old, now []string, planned bool, remark string) Event {
-	detail := fmt.Sprintf("%s to %s", join(without(old, now)), join(without(now, old)))
+	detail := fmt.Sprintf("%s to %s", join(slice.Without(old, now)), join(slice.Without(now, old)))
 	if remark != "" {
 		detail = remark + "; " + detail
 	}
@@ -90,8 +91,4 @@ func keysChanged(old, now []string, planned bool, remark string) Event {
 		detail = "UNPLANNED: " + detail
 	}
 	return Event{Type: HostKeysChanged, Old: append([]string{}, old...), New: now, Planned: &planned, Detail: detail}
-}
-
-func without[Item comparable](all, some []Item) []Item {
-	return slices.DeleteFunc(slices.Clone(all), func(item Item) bool { return slices.Contains(some, item) })
 }

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/trustctl/trustctl/internal/slice"
 )
 
 // Permitted returns the names and addresses that the name constraints of ca, which may
@@ -35,8 +37,8 @@ func inDomain(name, domain string) bool {
 // CheckPermitted returns an error that lists what Permitted would leave out.
 func CheckPermitted(ca *x509.Certificate, names []string, addresses []netip.Addr) error {
 	keptNames, keptAddresses := Permitted(ca, names, addresses)
-	forbidden := without(names, keptNames)
-	for _, address := range without(addresses, keptAddresses) {
+	forbidden := slice.Without(names, keptNames)
+	for _, address := range slice.Without(addresses, keptAddresses) {
 		forbidden = append(forbidden, address.String())
 	}
 	if len(forbidden) == 0 {

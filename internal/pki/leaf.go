@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/slice"
 )
 
 // plainExtensions are checked one by one, or grant the holder nothing.
@@ -79,7 +80,7 @@ func (p Profile) checkExcess(leaf *x509.Certificate) error {
 	if p.NamesNobody {
 		allowed = append(allowed, x509.ExtKeyUsageServerAuth)
 	}
-	if len(without(leaf.ExtKeyUsage, allowed)) > 0 || len(leaf.UnknownExtKeyUsage) > 0 {
+	if len(slice.Without(leaf.ExtKeyUsage, allowed)) > 0 || len(leaf.UnknownExtKeyUsage) > 0 {
 		return errors.New("it has a usage beyond clientAuth and, for a server, serverAuth")
 	}
 	return nil

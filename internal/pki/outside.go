@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/trustctl/trustctl/internal/hint"
+	"github.com/trustctl/trustctl/internal/slice"
 )
 
 // A LocalCA is a Source with its key, parsed once for many certificates.
@@ -47,7 +48,7 @@ func (l *LocalCA) SignLeaf(template x509.Certificate, addresses []netip.Addr, ke
 	if err := cmp.Or(checkCA(ca, now), CheckPermitted(ca, template.DNSNames, addresses)); err != nil {
 		return nil, err
 	}
-	if len(ca.ExtKeyUsage) > 0 && !slices.Contains(ca.ExtKeyUsage, x509.ExtKeyUsageAny) && len(without(template.ExtKeyUsage, ca.ExtKeyUsage)) > 0 {
+	if len(ca.ExtKeyUsage) > 0 && !slices.Contains(ca.ExtKeyUsage, x509.ExtKeyUsageAny) && len(slice.Without(template.ExtKeyUsage, ca.ExtKeyUsage)) > 0 {
 		return nil, fmt.Errorf("the CA %.200q may not vouch for all of these usages", ca.Subject)
 	}
 	if template.NotAfter.After(ca.NotAfter) {

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/trustctl/trustctl/internal/slice"
 )
 
 // A Profile is all that a leaf certificate says about its holder.
@@ -37,13 +39,13 @@ func (p Profile) Mismatch(cert *x509.Certificate) error {
 		faults = append(faults, fmt.Sprintf("has the common name %.80q instead of %q", cert.Subject.CommonName, p.CommonName))
 	}
 	has, wants := sans(cert.DNSNames, cert.IPAddresses), p.sans()
-	if missing := without(wants, has); len(missing) > 0 {
+	if missing := slice.Without(wants, has); len(missing) > 0 {
 		faults = append(faults, "lacks the SANs "+quoteFew(missing))
 	}
-	if extra := without(has, wants); len(extra) > 0 {
+	if extra := slice.Without(has, wants); len(extra) > 0 {
 		faults = append(faults, "has the extra SANs "+quoteFew(extra))
 	}
-	for _, usage := range without(p.usages(), cert.ExtKeyUsage) {
+	for _, usage := range slice.Without(p.usages(), cert.ExtKeyUsage) {
 		faults = append(faults, "lacks the usage "+usageNames[usage])
 	}
 	if p.NoClient && slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageClientAuth) {
@@ -89,10 +91,6 @@ func sans(names []string, ips []net.IP) []string {
 		all = append(all, "IP:"+ip.String())
 	}
 	return all
-}
-
-func without[T comparable](all, unwanted []T) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return slices.Contains(unwanted, v) })
 }
 
 func quoteFew(items []string) string {

@@ -8,6 +8,8 @@ import (
 	"encoding/asn1"
 	"errors"
 	"fmt"
+
+	"github.com/trustctl/trustctl/internal/slice"
 )
 
 // maxRequestSize leaves room for the names of several hundred members.
@@ -54,7 +56,7 @@ func checkRequest(der []byte, p Profile) (crypto.PublicKey, error) {
 			return nil, err
 		}
 	}
-	if extra := without(sans(request.DNSNames, request.IPAddresses), p.sans()); len(extra) > 0 {
+	if extra := slice.Without(sans(request.DNSNames, request.IPAddresses), p.sans()); len(extra) > 0 {
 		return nil, fmt.Errorf("it asks for %s, which %s may not have", quoteFew(extra), p.CommonName)
 	}
 	return request.PublicKey, nil

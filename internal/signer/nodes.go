@@ -11,6 +11,7 @@ import (
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/hostname"
 	"github.com/trustctl/trustctl/internal/replica"
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/trust"
 )
 
@@ -106,7 +107,7 @@ func (c NodeChange) admission(view *trust.View, node *trust.Node) (*trust.Admiss
 		return nil, hint.With(fmt.Errorf("%s is the node's own name", node.Name), `change it with "trustctl node rename"`)
 	}
 	// Names that the node lost in a contest are left out, or this edit would win them back.
-	admission.Names = slices.DeleteFunc(slices.Clone(node.Names), func(name hostname.Name) bool { return slices.Contains(c.RemoveNames, name) })
+	admission.Names = slice.Without(node.Names, c.RemoveNames)
 	for _, name := range c.AddNames {
 		if holder := view.NodeByName(name); holder != nil && holder != node {
 			return nil, nameTaken(name, holder)

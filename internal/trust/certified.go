@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/ssh/sshkey"
 )
 
@@ -193,7 +194,7 @@ func (v *View) PassingKeys(now time.Time) (passing []CertifiedKey) {
 	for _, c := range left {
 		if nodes := heirs[c.Key]; len(nodes) > 0 {
 			c.Node = nodes[0].Key
-			c.Principals = slices.DeleteFunc(slices.Clone(c.Principals), func(name hostname.Name) bool { return slices.Contains(names[c.Key], name) })
+			c.Principals = slice.Without(c.Principals, names[c.Key])
 			passing = append(passing, c)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/trustctl/trustctl/internal/etcd"
 	"github.com/trustctl/trustctl/internal/hint"
 	"github.com/trustctl/trustctl/internal/hostname"
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/trust"
 )
 
@@ -146,7 +147,7 @@ func warningsOn(view *trust.View, issuer *trust.Issuer, node *trust.Node, g *tru
 		warnings = append(warnings, "the CA permits no SAN that is nobody's, so etcd's peer port cannot refuse this certificate")
 	}
 	if old := view.CertGrant(node.Key, g.Name); old != nil && !old.Withdrawn {
-		if dropped := slices.DeleteFunc(sansOf(old), func(san string) bool { return slices.Contains(sansOf(g), san) }); len(dropped) > 0 {
+		if dropped := slice.Without(sansOf(old), sansOf(g)); len(dropped) > 0 {
 			warnings = append(warnings, "this replaces the earlier grant, which drops the SANs "+strings.Join(dropped, ", "))
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/trustctl/trustctl/internal/hostname"
 	"github.com/trustctl/trustctl/internal/pki"
 	"github.com/trustctl/trustctl/internal/replica"
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/trust"
 )
 
@@ -53,7 +54,7 @@ func (setup Setup) Drops(present *trust.Issuer) (warnings []string) {
 	}
 	if next := setup.AltNames; next != nil {
 		kept := (&trust.Issuer{AltNames: next.Names, AltAddresses: next.Addresses}).AltSANs()
-		if dropped := slices.DeleteFunc(present.AltSANs(), func(san string) bool { return slices.Contains(kept, san) }); len(dropped) > 0 {
+		if dropped := slice.Without(present.AltSANs(), kept); len(dropped) > 0 {
 			warnings = append(warnings, fmt.Sprintf("--alt-name replaces the list of bundle %s, which drops %s from members' certificates; to keep all, add --alt-name %s",
 				setup.Bundle, strings.Join(dropped, ", "), strings.Join(dropped, " --alt-name ")))
 		}

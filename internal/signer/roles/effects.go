@@ -8,6 +8,7 @@ import (
 
 	"github.com/trustctl/trustctl/internal/hostname"
 	"github.com/trustctl/trustctl/internal/pki"
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/trust"
 )
 
@@ -36,10 +37,6 @@ func traits(view *trust.View, node *trust.Node) (all []string) {
 	return all
 }
 
-func without(all, some []string) []string {
-	return slices.DeleteFunc(slices.Clone(all), func(item string) bool { return slices.Contains(some, item) })
-}
-
 func nodeEffects(before, after *trust.View, kept []trust.Key) (effects []string) {
 	add := func(outcome string, node *trust.Node, what string, items []string) {
 		effects = append(effects, fmt.Sprintf("%s: %s (key %s) %s%s", outcome, node.Name, node.Key, what, strings.Join(items, ", ")))
@@ -51,10 +48,10 @@ func nodeEffects(before, after *trust.View, kept []trust.Key) (effects []string)
 			continue
 		}
 		had, has := traits(before, node), traits(after, later)
-		if lost := without(had, has); len(lost) > 0 {
+		if lost := slice.Without(had, has); len(lost) > 0 {
 			add("void", node, "loses ", lost)
 		}
-		if regained := without(has, had); len(regained) > 0 {
+		if regained := slice.Without(has, had); len(regained) > 0 {
 			add("back", later, "regains ", regained)
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/trustctl/trustctl/config"
-	"github.com/trustctl/trustctl/internal/hostname"
 	"github.com/trustctl/trustctl/internal/install"
 	"github.com/trustctl/trustctl/internal/node"
+	"github.com/trustctl/trustctl/internal/slice"
 	"github.com/trustctl/trustctl/internal/ssh/hostkeys"
 	"github.com/trustctl/trustctl/internal/ssh/sshcert"
 	"github.com/trustctl/trustctl/internal/ssh/sshd"
@@ -214,7 +214,7 @@ func (s *slot) write(ctx context.Context, log *slog.Logger) (written bool, err e
 			return false, err
 		}
 		if s.found != nil {
-			lost := slices.DeleteFunc(slices.Clone(s.found.Principals), func(name hostname.Name) bool { return slices.Contains(s.best.Principals, name) })
+			lost := slice.Without(s.found.Principals, s.best.Principals)
 			log.Warn("taking over an SSH certificate", "path", s.path, "backup", s.path+backupSuffix, "lost_principals", lost)
 		}
 	}
